@@ -1,0 +1,1 @@
+"""What the cycle exchanges process data with."""

@@ -1,0 +1,1 @@
+"""Machine files, drive profiles and URDFs, compiled into one digested configuration."""

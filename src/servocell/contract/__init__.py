@@ -1,0 +1,1 @@
+"""What travels on the public wire: types, codes and byte layouts."""

@@ -1,0 +1,1 @@
+"""rt-control: the public API."""

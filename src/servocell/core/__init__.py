@@ -1,0 +1,1 @@
+"""rt-core: the cycle thread and the housekeeping around it."""

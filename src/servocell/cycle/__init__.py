@@ -1,0 +1,1 @@
+"""The compiled step: pure functions of state, inputs and time."""

@@ -1,0 +1,90 @@
+"""The compiler flags, and a cache that cannot run stale code."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from servocell.contract.layout import R, dtype_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parent.parent
+# Everything that compiled code calls or takes a constant from. A test keeps the list complete.
+SOURCES = (
+    "contract/codes.py",
+    "contract/layout.py",
+    "contract/telemetry.py",
+    "ipc/messages.py",
+    "ipc/state.py",
+    "cycle/*.py",
+    "bus/*.py",
+    "core/loop.py",
+    "core/libc.py",
+)
+_KEPT_BUILDS = 16
+_FLAGS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+UNCOMPILED = bool(numba.config.DISABLE_JIT)
+
+
+def compiled(function: F) -> F:
+    """Compile for use by other compiled code only: calling it from Python would crash.
+
+    Without Numba's runtime any allocation is a compile error.
+    """
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_FLAGS)(function))
+
+
+def entry(function: F) -> F:
+    """Compile and cache a function that Python calls. It runs without the GIL."""
+    if CACHE is None:
+        return cast(F, numba.njit(**_FLAGS)(function))
+    shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
+    try:
+        return cast(F, numba.njit(cache=True, **_FLAGS)(function))
+    finally:
+        numba.config.CACHE_DIR = shared
+
+
+def argument(record: R) -> R:
+    """The same memory, in the form that an `entry` function takes."""
+    if UNCOMPILED:
+        return record
+    return cast(R, np.frombuffer(memoryview(record).cast("B"), dtype_of(type(record)))[0])
+
+
+def source_files() -> list[Path]:
+    return sorted(path for pattern in SOURCES for path in PACKAGE.glob(pattern))
+
+
+def _cache_folder() -> Path | None:
+    """A folder named after all compiled sources, as Numba watches only the entry's own file."""
+    digest = hashlib.sha256(f"{numba.config.BOUNDSCHECK} {PACKAGE}".encode())
+    for path in source_files():
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    for root in user_cache / "servocell", Path(tempfile.gettempdir(), f"servocell-{os.getuid()}"):
+        with suppress(OSError, RuntimeError):
+            root = root.expanduser()
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            owner = root.lstat()
+            if owner.st_uid != os.getuid() or owner.st_mode & 0o022:
+                continue  # Whoever can write the cache chooses the code that we run.
+            folder = root / digest.hexdigest()[:32]
+            folder.mkdir(exist_ok=True)
+            os.utime(folder)
+            for old in sorted(root.iterdir(), key=os.path.getmtime)[:-_KEPT_BUILDS]:
+                shutil.rmtree(old, ignore_errors=True)
+            return folder
+    return None
+
+
+CACHE = _cache_folder()

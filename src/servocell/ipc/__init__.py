@@ -1,0 +1,1 @@
+"""The private channel between rt-control and rt-core."""

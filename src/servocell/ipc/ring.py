@@ -1,0 +1,65 @@
+"""The telemetry ring: wire records, cut short after the cell's last axis."""
+
+import mmap
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from servocell.config.compiled import Machine
+from servocell.contract.codes import MAX_AXES
+from servocell.contract.layout import size_of
+from servocell.contract.telemetry import MAX_BATCH_RECORDS, AxisSample, CycleRecord
+from servocell.ipc.memory import fence
+
+RECORD_BYTES = size_of(CycleRecord)
+
+
+class RingShape(NamedTuple):
+    capacity: int
+    stride: int
+
+    @classmethod
+    def of(cls, machine: Machine) -> "RingShape":
+        capacity = -(-machine.telemetry_retention_ms * 1_000_000 // machine.cycle_ns)
+        return cls(capacity, RECORD_BYTES - (MAX_AXES - len(machine.axes)) * size_of(AxisSample))
+
+    @property
+    def slots(self) -> int:
+        """Record n is in slot n % slots. The spare one is being written."""
+        return self.capacity + 1
+
+    @property
+    def size(self) -> int:
+        return self.capacity * self.stride + RECORD_BYTES
+
+
+class Span(NamedTuple):
+    dropped: int
+    records: NDArray[np.uint8]  # a row of RECORD_BYTES for each, from `after + dropped + 1` on
+
+
+class RingReader:
+    """Safe to use from any thread."""
+
+    def __init__(self, shape: RingShape, memory: mmap.mmap, newest: Callable[[], int]) -> None:
+        self.newest = newest
+        self._shape = shape
+        self._rows = np.ndarray((shape.slots, shape.stride), np.uint8, memory)
+
+    def read(self, after: int, limit: int = MAX_BATCH_RECORDS) -> Span:
+        """The oldest kept records that follow `after`, which must not be past the newest."""
+        newest = self.newest()
+        fence()
+        first = max(after + 1, newest - self._shape.capacity + 1)
+        records = np.zeros((min(limit, newest - first + 1), RECORD_BYTES), np.uint8)
+        start = first % self._shape.slots
+        before_wrap = self._rows[start : start + len(records)]
+        records[: len(before_wrap), : self._shape.stride] = before_wrap
+        records[len(before_wrap) :, : self._shape.stride] = self._rows[
+            : len(records) - len(before_wrap)
+        ]
+        fence()
+        overwritten = max(0, self.newest() - self._shape.capacity + 1 - first)
+        return Span(first + overwritten - after - 1, records[overwritten:])
