@@ -1,0 +1,96 @@
+"""servocell's own additions, under `/v1/ext/`. Enumerations travel as lower-case names."""
+
+from urllib.parse import quote
+
+from servocell.contract.injection import Injection
+from servocell.contract.wire.base import Uint32, Uint64, Wire
+from servocell.contract.wire.envelope import Envelope
+
+EXPLANATION_HEADER = "Servocell-Explanation"
+MAX_EXPLANATION_CHARACTERS = 600
+
+
+def encode_explanation(text: str) -> str:
+    """The header's value. `urllib.parse.unquote` reverses it."""
+    return quote(text[:MAX_EXPLANATION_CHARACTERS], safe=" :;,()/=`'", errors="replace")
+
+
+class ExtRequest(Envelope):
+    """The body of `POST /v1/ext/control`: `set_outputs` or `inject`."""
+
+    outputs: dict[str, bool] | None = None
+    injection: Injection | None = None
+
+
+class ExtAxisDescription(Wire):
+    """`home_position` is what Home calls the drive's reference."""
+
+    id: str
+    home_position: float
+    absolute_encoder: bool
+
+
+class ExtDescription(Wire):
+    """What a client needs to bind to a cell and to home it safely."""
+
+    pair_id: str
+    pair_revision: Uint64
+    anchors_kept: bool
+    can_inject: bool
+    axes: list[ExtAxisDescription]
+
+
+class Owner(Wire):
+    """Who has control."""
+
+    controller: str
+    generation: Uint64
+    lease_ms: int
+    deadline_host_ns: Uint64
+
+
+class PowerRemoval(Wire):
+    """Why the core last took power away. `axis` is empty where no one axis caused it."""
+
+    cause: str
+    axis: str
+    time_ns: Uint64
+    explanation: str
+
+
+class LatchedFault(Wire):
+    """A fault bit, and the first thing that tripped it: `value` against `bound`, in `unit`."""
+
+    bit: Uint32
+    name: str
+    axis_mask: Uint32
+    axis: str
+    time_ns: Uint64
+    value: float
+    bound: float
+    unit: str
+    recovery: str
+    explanation: str
+
+
+class AxisDiagnostics(Wire):
+    """`drive_state` is the CiA402 state. `explanation` says why the axis is not ready."""
+
+    id: str
+    commanded_position: float
+    commanded_velocity: float
+    drive_state: str
+    readiness: str
+    explanation: str
+
+
+class Diagnostics(Wire):
+    """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`."""
+
+    time_ns: Uint64
+    owner: Owner | None
+    power_removal: PowerRemoval | None
+    faults: list[LatchedFault]
+    last_halt: str
+    lost_frames: Uint64
+    axes: list[AxisDiagnostics]
