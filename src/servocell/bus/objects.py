@@ -1,0 +1,196 @@
+"""A simulated slave's object dictionary, laid out from its profile."""
+
+from collections.abc import Callable, Container, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from servocell.bus.drive import STORED_OBJECTS, Drive, StoredObjects
+from servocell.bus.mailbox import SdoAbort
+from servocell.config.compiled import Axis, IoTerminal, WaitSdo, WriteSdo
+
+
+class Abort(IntEnum):
+    OUT_OF_MEMORY = 0x05040005
+    READ_ONLY = 0x06010002
+    NO_OBJECT = 0x06020000
+    TOO_LONG = 0x06070012
+    TOO_SHORT = 0x06070013
+    NO_SUBINDEX = 0x06090011
+    BAD_VALUE = 0x06090030
+    NO_DATA = 0x08000024
+
+
+class Entry(NamedTuple):
+    type: str  # u or i, then the width in bits
+    value: int = 0  # until it is changed
+    writable: bool = False
+    field: str | None = None  # of the `Drive`, where the value lives there
+    first_bit: int = 0  # within that field
+    allowed: Container[int] | None = None
+    available: Callable[[], bool] = lambda: True
+
+    @property
+    def size(self) -> int:
+        return int(self.type[1:]) // 8
+
+
+Address = tuple[int, int]
+Entries = dict[Address, Entry]
+
+_SERVO_DRIVE = 0x00020192
+_DIGITAL_IO = 0x00030191
+_SYNC_ASSIGNMENT = 0x1C10  # plus the sync manager's number
+_HOMING_AND_CYCLIC_POSITION = 0xA0
+
+_CIA402: Entries = {
+    (0x603F, 0): Entry("u16", field="error_code"),
+    (0x6040, 0): Entry("u16", writable=True, field="controlword"),
+    (0x6041, 0): Entry("u16", field="statusword"),
+    (0x605A, 0): Entry("i16", writable=True, field="quick_stop_option", allowed=(0, 1, 2, 5, 6)),
+    (0x6060, 0): Entry("i8", writable=True, field="requested_mode"),
+    (0x6061, 0): Entry("i8", field="mode"),
+    (0x6064, 0): Entry("i32", field="position"),
+    (0x606C, 0): Entry("i32", field="velocity"),
+    (0x6077, 0): Entry("i16", field="torque"),
+    (0x607A, 0): Entry("i32", writable=True, field="target_position"),
+    (0x607C, 0): Entry("i32", writable=True, field="home_offset"),
+    (0x607F, 0): Entry("u32", writable=True, field="speed_limit"),
+    (0x6091, 1): Entry("u32", 1, writable=True),
+    (0x6091, 2): Entry("u32", 1, writable=True),
+    (0x6098, 0): Entry("i8", writable=True, field="homing_method"),
+    (0x6099, 1): Entry("u32", writable=True, field="homing_speed"),
+    (0x6099, 2): Entry("u32", writable=True),
+    (0x60C2, 1): Entry("u8", 1, writable=True),
+    (0x60C2, 2): Entry("i8", -3, writable=True),
+    (0x60E6, 0): Entry("u8", writable=True, allowed=(0, 1)),
+    (0x60F4, 0): Entry("i32", field="following_error"),
+    (0x60FD, 0): Entry("u32", field="digital_inputs"),
+    (0x60FF, 0): Entry("i32", writable=True, field="target_velocity"),
+    (0x6502, 0): Entry("u32", _HOMING_AND_CYCLIC_POSITION),
+}
+# The cyclic signals whose address is the maker's choice.
+_VENDOR_FIELDS = {
+    "manufacturer_err": "aux_code",
+    "continuous_pos": "absolute_count",
+    "continuous_valid": "encoder_status",
+}
+
+
+class ObjectDictionary:
+    def __init__(self, entries: Entries, drive: Drive | None = None) -> None:
+        highest = dict(sorted(entries))
+        counts = {(index, 0): Entry("u8", subindex) for index, subindex in highest.items()}
+        self._entries = counts | entries
+        self._drive = drive
+        self._stored = drive.stored if drive else StoredObjects()
+
+    def upload(self, index: int, subindex: int) -> bytes:
+        entry = self._entry(index, subindex)
+        if not entry.available():
+            raise SdoAbort(Abort.NO_DATA, index, subindex)
+        if entry.field:
+            value: int = getattr(self._drive, entry.field) >> entry.first_bit
+        else:
+            slot = self._slot(index, subindex)
+            value = self._stored.values[slot] if slot < self._stored.count else entry.value
+        return (value % (1 << 8 * entry.size)).to_bytes(entry.size, "little")
+
+    def download(self, index: int, subindex: int, data: bytes) -> None:
+        entry = self._entry(index, subindex)
+        value = int.from_bytes(data, "little", signed=entry.type[0] == "i")
+        if not entry.writable:
+            raise SdoAbort(Abort.READ_ONLY, index, subindex)
+        if len(data) != entry.size:
+            code = Abort.TOO_LONG if len(data) > entry.size else Abort.TOO_SHORT
+            raise SdoAbort(code, index, subindex)
+        if entry.allowed is not None and value not in entry.allowed:
+            raise SdoAbort(Abort.BAD_VALUE, index, subindex)
+        self.alter(index, subindex, value)
+
+    def alter(self, index: int, subindex: int, value: int) -> None:
+        """Change an object from inside the slave, even a read-only one."""
+        if field := self._entry(index, subindex).field:
+            setattr(self._drive, field, value)
+            return
+        slot = self._slot(index, subindex)
+        if slot == STORED_OBJECTS:
+            raise SdoAbort(Abort.OUT_OF_MEMORY, index, subindex)
+        self._stored.addresses[slot] = index << 8 | subindex
+        self._stored.values[slot] = value
+        self._stored.count = max(self._stored.count, slot + 1)
+
+    def _entry(self, index: int, subindex: int) -> Entry:
+        if (index, subindex) not in self._entries:
+            code = Abort.NO_SUBINDEX if (index, 0) in self._entries else Abort.NO_OBJECT
+            raise SdoAbort(code, index, subindex)
+        return self._entries[index, subindex]
+
+    def _slot(self, index: int, subindex: int) -> int:
+        """Where the object is stored, or else the first free place."""
+        address = index << 8 | subindex
+        return [*self._stored.addresses[: self._stored.count], address].index(address)
+
+
+def drive_objects(axis: Axis, drive: Drive) -> ObjectDictionary:
+    ethercat = axis.profile.ethercat
+    identity = _identity(
+        _SERVO_DRIVE,
+        ethercat.vendor_id,
+        ethercat.product_code,
+        ethercat.revision_no,
+        axis.slave_position,
+    )
+    # The standard has the last word, so a profile that gives an object the wrong type is caught.
+    entries = dict(_named_by_profile(axis, drive)) | dict(_mapping(axis)) | identity | _CIA402
+    return ObjectDictionary(entries, drive)
+
+
+def terminal_objects(io: IoTerminal) -> ObjectDictionary:
+    return ObjectDictionary(
+        _identity(_DIGITAL_IO, io.vendor_id, io.product_code, 0, io.slave_position)
+    )
+
+
+def _identity(device: int, vendor: int, product: int, revision: int, position: int) -> Entries:
+    values = vendor, product, revision, 1_000_001 + position
+    identity = {(0x1018, subindex): Entry("u32", value) for subindex, value in enumerate(values, 1)}
+    return identity | {(0x1000, 0): Entry("u32", device)}
+
+
+def _mapping(axis: Axis) -> Iterator[tuple[Address, Entry]]:
+    ethercat = axis.profile.ethercat
+    for sync, pdo, mapped in (
+        (ethercat.rx_sync, ethercat.rx_pdo, ethercat.rx_layout),
+        (ethercat.tx_sync, ethercat.tx_pdo, ethercat.tx_layout),
+    ):
+        yield (_SYNC_ASSIGNMENT + sync, 0), Entry("u8", 1, writable=True, allowed=(0, 1))
+        yield (_SYNC_ASSIGNMENT + sync, 1), Entry("u16", pdo, writable=True, allowed=(pdo,))
+        for subindex, item in enumerate(mapped, 1):
+            yield (pdo, subindex), Entry("u32", item.index << 16 | item.subindex << 8 | item.bits)
+
+
+def _named_by_profile(axis: Axis, drive: Drive) -> Iterator[tuple[Address, Entry]]:
+    """Of two entries for one address, the later counts."""
+    profile = axis.profile
+    for item in profile.ethercat.rx_layout:
+        yield (item.index, item.subindex), Entry(f"u{item.bits}", writable=True)
+    for item in profile.ethercat.tx_layout:
+        field = _VENDOR_FIELDS.get(item.semantic)
+        yield (item.index, item.subindex), Entry(f"u{item.bits}", field=field)
+
+    steps = profile.native_home.transaction if profile.native_home else ()
+    if profile.native_home:
+        truth = profile.native_home.truth_source
+        yield (truth.index, truth.subindex), Entry(truth.type)
+    for step in steps:
+        if isinstance(step, WaitSdo):
+            yield (step.index, step.subindex), Entry(step.type, step.value)
+    for written in *axis.startup, *(step for step in steps if isinstance(step, WriteSdo)):
+        yield (written.index, written.subindex), Entry(written.type, writable=True)
+
+    if aux := profile.alarm_aux_source:
+        yield (aux.index, aux.subindex), Entry(aux.type, field="aux_code")
+    if source := axis.encoder and axis.encoder.sdo:
+        half = Entry("i32", field="absolute_count", available=lambda: not drive.encoder_invalid)
+        yield (source.index, source.low_subindex), half
+        yield (source.index, source.high_subindex), half._replace(first_bit=32)
