@@ -1,1 +1,1 @@
-"""The SDK."""
+"""The SDK. `servocell` exports its public names."""

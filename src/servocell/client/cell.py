@@ -1,0 +1,186 @@
+"""A cell: everything that needs no control, and the way to take control."""
+
+import os
+import weakref
+from collections.abc import Generator
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from servocell.client.address import find_socket
+from servocell.client.api import DEFAULT_TIMEOUT_S, Api
+from servocell.client.axes import Axes, Vector
+from servocell.client.errors import Refused
+from servocell.client.faults import Injector
+from servocell.client.robot import Robot
+from servocell.client.session import Session, actual
+from servocell.client.telemetry import TelemetryBatch
+from servocell.client.transport import UnixEndpoint
+from servocell.contract import wire
+from servocell.contract.reasons import Reason
+from servocell.contract.wire.ext import Diagnostics
+
+
+def connect(
+    address: str | os.PathLike[str] | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
+) -> "Cell":
+    """The cell whose control socket is at `address`. The first call makes the connection.
+
+    With no address it is the one that `rtctl up` started, else the installed one; and then it can
+    be moved only if it is a simulation. `timeout` is how long a call waits for an answer.
+    """
+    if address is not None and ("://" in os.fspath(address) or not Path(address).name):
+        raise ValueError(f"The address must be the path of a control socket, not {address!r}.")
+    path = find_socket() if address is None else Path(address).expanduser()
+    return Cell(Api(UnixEndpoint(path), named=address is not None, timeout=timeout))
+
+
+class Cell:
+    """Made by `connect`. Any thread may use it, and no call waits for another.
+
+    `api` has one call for each operation of the HTTP API, and `inject` faults a simulation.
+    """
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.inject = Injector(api, lambda: self.axes)
+        self._robots: weakref.WeakSet[Robot] = weakref.WeakSet()
+
+    def __repr__(self) -> str:
+        return f"<Cell at {self.api.endpoint}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        with ExitStack() as closing:
+            closing.callback(self.api.close)
+            for robot in self._robots:
+                closing.callback(robot.__exit__, kind, error, trace)
+
+    def close(self) -> None:
+        """Close the connections, after closing any Robot that is still in control."""
+        self.__exit__(None, None, None)
+
+    def describe(self) -> wire.Description:
+        return self.api.describe()
+
+    def status(self) -> wire.ProcessStatus:
+        return self.api.status()
+
+    def diagnostics(self) -> Diagnostics:
+        """Who has control, why power was last removed, and the evidence for each fault."""
+        return self.api.diagnostics()
+
+    def jog_status(self) -> wire.JogObservation:
+        return self.api.jog_status()
+
+    def jog_ingress(self) -> wire.JogIngressObservation:
+        return self.api.jog_ingress()
+
+    @property
+    def axes(self) -> Axes:
+        """Names and limits, read afresh."""
+        return Axes(self.describe().axes)
+
+    @property
+    def position(self) -> Vector:
+        """The measured position of every axis, in rad or m."""
+        return actual(self.status())
+
+    def events(self, after: int = 0) -> list[wire.Event]:
+        """All events since the one with the sequence `after`.
+
+        An `events_dropped` event stands in for those that the cell no longer has.
+        """
+        batch = self.api.events(after)
+        events, latest = batch.events, batch.latest_sequence
+        while batch.next_sequence < latest:
+            batch = self.api.events(batch.next_sequence)
+            events += batch.events
+        return events
+
+    def follow_events(self, after: int | None = None) -> Generator[wire.Event, None, None]:
+        """Like `events`, but as they happen, and from now on unless `after` is given."""
+        return self.api.events_stream(self.api.events().latest_sequence if after is None else after)
+
+    def telemetry_cursor(self) -> int:
+        """The `after` that means "from now on"."""
+        return max(0, self.status().core.io.cycle - 1)
+
+    def telemetry(self, after: int = 0) -> TelemetryBatch:
+        """The oldest cycles after the one with the sequence `after`, 4096 at most."""
+        return self.api.telemetry(after)
+
+    def follow_telemetry(self, after: int | None = None) -> Generator[TelemetryBatch, None, None]:
+        """Every cycle, in a batch each 20 ms, from now on unless `after` is given."""
+        return self.api.telemetry_stream(self.telemetry_cursor() if after is None else after)
+
+    def resource(self, name: str) -> bytes:
+        """A file of the robot description, by its path there (`robot.urdf`) or its SHA-256."""
+        robot = self.describe().robot
+        for resource in robot.resources if robot else []:
+            if name in (resource.path, resource.sha256):
+                return self.api.resource(resource.sha256)
+        explanation = f"The cell has no resource {name!r}. Describe lists them in robot.resources."
+        raise Refused(Reason.RESOURCE_UNKNOWN.value, explanation)
+
+    def binding(
+        self,
+        *,
+        pair_id: str | None = None,
+        pair_revision: int | None = None,
+        configuration_sha256: str | None = None,
+        machine_sha256: str | None = None,
+    ) -> wire.Binding:
+        """What `acquire` needs: the values given, and the cell's own for the rest."""
+        described, pair = self.describe(), self.api.describe_ext()
+        if configuration_sha256 is None:
+            configuration_sha256 = described.configuration_sha256
+        # The cell judges by the machine digest alone, so the other pin is checked here.
+        if configuration_sha256 != described.configuration_sha256:
+            raise Refused(
+                Reason.AUTHORITY_BINDING_MISMATCH.value,
+                f"The cell's configuration_sha256 is {described.configuration_sha256}, "
+                f"not {configuration_sha256!r}.",
+            )
+        if machine_sha256 == "":  # to the cell, that would mean no pin at all
+            raise ValueError("machine_sha256 is empty.")
+        return wire.Binding(
+            pair.pair_id if pair_id is None else pair_id,
+            pair.pair_revision if pair_revision is None else pair_revision,
+            configuration_sha256,
+            machine_sha256 or described.machine_sha256,
+        )
+
+    def control(
+        self,
+        name: str,
+        *,
+        lease_ms: int = 0,
+        pair_id: str | None = None,
+        pair_revision: int | None = None,
+        configuration_sha256: str | None = None,
+        machine_sha256: str | None = None,
+    ) -> Robot:
+        """Take control under the label `name`, until the Robot is closed or its block is left.
+
+        The lease (500 ms by default, and never more than the cell allows) is how long the robot
+        keeps power should this process die or freeze. A pair or digest that is given must be the
+        cell's, or control is refused.
+        """
+        binding = self.binding(
+            pair_id=pair_id,
+            pair_revision=pair_revision,
+            configuration_sha256=configuration_sha256,
+            machine_sha256=machine_sha256,
+        )
+        robot = Robot(Session(self.api, self.describe(), name, binding, lease_ms))
+        self._robots.add(robot)
+        return robot

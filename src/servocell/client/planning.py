@@ -1,0 +1,65 @@
+"""Point-to-point moves: straight in joint space, from rest to rest, with limited jerk."""
+
+import math
+
+import numpy as np
+
+from servocell.client.axes import Axes, Vector
+from servocell.client.trajectory import Trajectory, check_travel
+
+MIN_SPEED = 1e-4
+JERK_TIME_S = 0.05  # from no acceleration to the most, since Describe has no jerk limit
+_HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
+_MIN_KNOT_GAP_NS = 10_000  # over less, rounding in the positions would show as velocity
+_MIN_DISTANCE = 1e-9
+
+
+def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float) -> Trajectory:
+    """At most eight points, at `speed` times the limits of the axis that needs longest.
+
+    Jerk is constant within each of Ruckig's phases, so the core's cubics between the phase
+    boundaries are the planned curve itself.
+    """
+    if not MIN_SPEED <= speed <= 1:
+        raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
+    ends = np.stack([start, target])
+    check_travel(axes, ends)
+    distance = float(np.abs(target - start).max())
+    if distance < _MIN_DISTANCE:
+        return Trajectory(np.array([0, 1_000_000]), ends, np.zeros_like(ends), mask)
+    direction = (target - start) / distance
+    time_ns, travelled, velocity = _profile(
+        distance,
+        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_velocity)),
+        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_acceleration)),
+    )
+    positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
+    positions[-1] = target
+    return Trajectory(np.array(time_ns), positions, np.outer(velocity, direction), mask)
+
+
+def _profile(
+    distance: float, max_velocity: float, max_acceleration: float
+) -> tuple[list[int], list[float], list[float]]:
+    """Time, distance and velocity along the line, at each boundary between phases."""
+    import ruckig
+
+    # Ruckig's tolerances are absolute, so it plans in units in which the distance is 1.
+    wanted = ruckig.InputParameter(1)
+    wanted.target_position = [1.0]
+    wanted.max_velocity = [max_velocity / distance]
+    wanted.max_acceleration = [max_acceleration / distance]
+    wanted.max_jerk = [max_acceleration / distance / JERK_TIME_S]
+    curve = ruckig.Trajectory(1)
+    ruckig.Ruckig(1).calculate(wanted, curve)
+
+    end_ns = math.ceil(curve.duration * 1e9)
+    time_ns, travelled, velocity = [0], [0.0], [0.0]
+    for boundary in np.cumsum(curve.profiles[0][0].t):
+        at_ns = round(boundary * 1e9)
+        if time_ns[-1] + _MIN_KNOT_GAP_NS <= at_ns <= end_ns - _MIN_KNOT_GAP_NS:
+            (position,), (rate,), _ = curve.at_time(at_ns / 1e9)
+            time_ns.append(at_ns)
+            travelled.append(position * distance)
+            velocity.append(rate * distance)
+    return [*time_ns, end_ns], [*travelled, distance], [*velocity, 0.0]

@@ -1,0 +1,113 @@
+"""What a robot's moves, jogs and outputs share: the lease, Halt, and waiting on the cell."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from servocell.client.api import SIMULATION, Api
+from servocell.client.axes import Axes, Vector
+from servocell.client.errors import Error, Interrupted, Refused, TimedOut
+from servocell.client.lease import Lease
+from servocell.client.standstill import Standstill
+from servocell.contract.codes import Cause, Commissioning, MotionMode
+from servocell.contract.wire import Binding, Description, ProcessStatus
+
+POLL_S = 0.002
+_SETTLING_S = 3.0
+HALTED = "the motion was halted"
+
+
+class Session:
+    def __init__(
+        self, api: Api, description: Description, controller: str, binding: Binding, lease_ms: int
+    ) -> None:
+        self.api = api
+        self.description = description
+        self.axes = Axes(description.axes)
+        self.simulated = description.backend == SIMULATION
+        self.lease = Lease(api, controller, binding, lease_ms)
+        self.halts = 0  # changes with each Halt, so that motion still being set up can notice
+        self._halt_numbers = itertools.count(1)
+
+    def reacquire(self) -> None:
+        grant = self.lease.grant
+        self.lease = Lease(self.api, grant.controller, grant.binding, grant.lease_ms)
+
+    def status(self) -> ProcessStatus:
+        self.lease.check()
+        return self.api.status()
+
+    def watch(self, timeout: float) -> Iterator[ProcessStatus]:
+        """The status, again and again, with one last look when the time is up."""
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            yield self.status()
+            time.sleep(POLL_S)
+        yield self.status()
+
+    def halt(self) -> None:
+        """Whatever moves and cannot be halted, such as a drive in its Home, is stopped."""
+        self.halts = next(self._halt_numbers)
+        try:
+            with self.lease.fenced() as fence:
+                self.api.halt(fence)
+        except (Refused, Interrupted):
+            if is_busy(self.status()):
+                self.lease.stop()
+
+    def check_not_halted(self, halts: int) -> None:
+        if self.halts != halts:
+            raise Interrupted("halt", HALTED)
+
+    @contextmanager
+    def halting_on_interrupt(self) -> Iterator[None]:
+        """Ctrl-C halts at once, as the caller may catch it and keep control."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            with suppress(Error):
+                self.halt()
+            raise
+
+    def wait_for_standstill(self) -> ProcessStatus:
+        """Returns at once if no axis has power."""
+        braking = [axis.max_velocity / axis.jog_acceleration for axis in self.description.axes]
+        braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
+        timeout = 2 * max(braking) + _SETTLING_S  # a Halt on the path may take twice as long
+        standstill = Standstill(self.axes)
+        for status in self.watch(timeout):
+            if not (powered := status.core.axis_enable_mask):
+                return status
+            positions = self.axes.holding(actual(status), powered, np.zeros(len(self.axes)))
+            if standstill.reached(status.time_ns, is_busy(status), positions):
+                return status
+        raise TimedOut("still_moving", f"The robot has not come to rest in {timeout:.1f} s.")
+
+    def interruption(self, since_ns: int) -> Error:
+        """Why something that was under way at `since_ns` has ended early."""
+        self.lease.renew()
+        self.lease.check()
+        diagnostics = self.api.diagnostics()
+        removal = diagnostics.power_removal
+        if removal is None or removal.time_ns < since_ns:
+            return Interrupted("halt", HALTED)
+        faults = diagnostics.faults if removal.cause == Cause.FAULT.name.lower() else []
+        explanation = ". ".join(fault.explanation for fault in faults) or removal.explanation
+        culprits = dict.fromkeys([removal.axis, *(fault.axis for fault in faults)])
+        return Interrupted(removal.cause, explanation, filter(None, culprits), faults)
+
+
+def is_busy(status: ProcessStatus) -> bool:
+    homing = status.core.commissioning_phase != Commissioning.IDLE
+    return homing or status.motion.mode != MotionMode.IDLE
+
+
+def actual(status: ProcessStatus) -> Vector:
+    return np.array([axis.logical_position for axis in status.axes])
+
+
+def held(status: ProcessStatus) -> Vector:
+    return np.array([axis.logical_target for axis in status.axes])

@@ -1,0 +1,127 @@
+"""Timed points as arrays: built from a caller's data, checked, and encoded for upload."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from servocell.client.axes import Axes, PerAxis, Vector, finite
+from servocell.client.errors import Refused
+from servocell.contract.codes import MAX_TRAJECTORY_POINTS
+from servocell.contract.wire import Point
+
+MAX_DURATION_S = 1e9  # well within int64 nanoseconds
+_POINTS_PER_CHUNK = 500  # about a millisecond of encoding, after which other threads get a turn
+_ROUNDING = 1e-12
+
+
+class Trajectory(NamedTuple):
+    """One row per point and one column per axis of the cell."""
+
+    time_ns: NDArray[np.int64]
+    positions: Vector
+    velocities: Vector | None
+    mask: int
+    markers: Mapping[int, tuple[int, int]] = {}  # a point's index: its io_mask and io_values
+
+    def encode(self) -> Iterator[bytes]:
+        """The JSON array of points, in pieces."""
+        for first in range(0, len(self.time_ns), _POINTS_PER_CHUNK):
+            rows = slice(first, first + _POINTS_PER_CHUNK)
+            columns = [self.time_ns, self.positions, self.velocities]
+            points = list(
+                map(Point, *(part[rows].tolist() for part in columns if part is not None))
+            )
+            for index in self.markers.keys() & range(first, first + len(points)):
+                point = points[index - first]
+                point.io_mask, point.io_values = self.markers[index]
+            yield (b"," if first else b"[") + msgspec.json.encode(points)[1:-1]
+        yield b"]"
+
+
+def from_samples(
+    axes: Axes,
+    held: Vector,
+    times: ArrayLike,
+    positions: PerAxis,
+    velocities: PerAxis | None,
+    markers: Iterable[tuple[float, int, bool]],
+) -> Trajectory:
+    """Times are in seconds, from any origin. A marker is (time, output index, value)."""
+    seconds = finite(times, "times")
+    if seconds.ndim != 1 or not 2 <= len(seconds) <= MAX_TRAJECTORY_POINTS:
+        raise ValueError(
+            f"times must be a list of 2 to {MAX_TRAJECTORY_POINTS} numbers; "
+            f"its shape is {seconds.shape}."
+        )
+    if np.ptp(seconds) > MAX_DURATION_S:
+        raise ValueError(f"times spans {np.ptp(seconds):g}; it must be in seconds.")
+    time_ns = np.rint((seconds - seconds[0]) * 1e9).astype(np.int64)
+    if len(stalled := np.flatnonzero(np.diff(time_ns) <= 0)):
+        point = stalled[0] + 1
+        raise ValueError(
+            f"times must increase, but point {point} is at {seconds[point]:g} s, "
+            f"after {seconds[point - 1]:g} s."
+        )
+    path, mask = axes.spread(positions, "positions", len(seconds))
+    rates = None
+    if velocities is not None:
+        rates, rates_mask = axes.spread(velocities, "velocities", len(seconds))
+        if rates_mask != mask:
+            raise ValueError("velocities must be for the same axes as positions.")
+    path = axes.holding(path, mask, held)
+    trajectory = Trajectory(time_ns, path, rates, mask, _place(markers, seconds))
+    check_travel(axes, path)
+    _check_speed(axes, trajectory)
+    return trajectory
+
+
+def check_travel(axes: Axes, positions: Vector) -> None:
+    """The core cuts power over a point outside the travel, so none is ever sent.
+
+    An axis that is outside already may stay there or come inward.
+    """
+    before, after = positions[:-1], positions[1:]
+    below = after < np.minimum(before, axes.min_position)
+    above = after > np.maximum(before, axes.max_position)
+    for step, axis in np.argwhere(below | above)[:1]:
+        where = f" at point {step + 1}" if len(after) > 1 else ""
+        raise Refused(
+            "outside_limits",
+            f"{axes.names[axis]}: {after[step, axis]:.9g} {axes.units[axis]}{where} is outside "
+            f"its travel, {axes.min_position[axis]:.9g} to {axes.max_position[axis]:.9g}.",
+            axes=[axes.names[axis]],
+        )
+
+
+def _check_speed(axes: Axes, trajectory: Trajectory) -> None:
+    """The same goes for a point that is too fast."""
+    if trajectory.velocities is None:
+        steps = np.diff(trajectory.positions, axis=0)
+        first, speeds = 1, np.abs(steps) / (np.diff(trajectory.time_ns)[:, np.newaxis] / 1e9)
+    else:
+        first, speeds = 0, np.abs(trajectory.velocities)
+    for row, axis in np.argwhere(speeds > axes.max_velocity * (1 + _ROUNDING))[:1]:
+        raise Refused(
+            "outside_limits",
+            f"{axes.names[axis]}: velocity {speeds[row, axis]:.9g} {axes.units[axis]}/s exceeds "
+            f"{axes.max_velocity[axis]:.9g} at point {first + row}.",
+            axes=[axes.names[axis]],
+        )
+
+
+def _place(
+    markers: Iterable[tuple[float, int, bool]], seconds: Vector
+) -> dict[int, tuple[int, int]]:
+    placed: dict[int, tuple[int, int]] = {}
+    for time, output, value in markers:
+        point = int(np.searchsorted(seconds, time - 1e-6))
+        if point == len(seconds) or not abs(seconds[point] - time) <= 1e-6:
+            raise ValueError(f"An output changes at {time:g} s, which is not one of the times.")
+        mask, values = placed.get(point, (0, 0))
+        if mask >> output & 1:
+            raise ValueError(f"An output is set twice at {time:g} s.")
+        placed[point] = mask | 1 << output, values | value << output
+    return placed
