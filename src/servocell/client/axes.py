@@ -1,6 +1,5 @@
 """A cell's axes: their limits as arrays, and the ways in which a caller may address them."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -45,7 +44,7 @@ class Axes:
         if isinstance(axis, str):
             if axis in self.names:
                 return self.names.index(axis)
-        elif not isinstance(axis, bool) and 0 <= operator.index(axis) < len(self):
+        elif np.issubdtype(type(axis), np.integer) and 0 <= axis < len(self):
             return int(axis)
         raise ValueError(f"This cell has no axis {axis!r}. Its axes are {', '.join(self.names)}.")
 
@@ -77,8 +76,15 @@ class Axes:
                 raise ValueError(f"{what} names an axis twice.")
         else:
             array = finite(values, what)
-            columns = array[np.newaxis] if array.ndim == len(leading) else array.T
-            given = dict(enumerate(columns))
+            if array.ndim <= len(leading):
+                if len(self) > 1:  # it could mean the first axis, or all of them
+                    shape = "one column" if array.ndim else "one number"
+                    raise ValueError(
+                        f"{what} is {shape}, and this cell has {len(self)} axes. "
+                        f"Say which is meant, as in {{{self.names[0]!r}: ...}}."
+                    )
+                array = array[..., np.newaxis]
+            given = dict(enumerate(array.T))
         if not 1 <= len(given) <= len(self):
             raise ValueError(f"{what} is for {len(given)} axes, and this cell has {len(self)}.")
         spread = np.zeros((*leading, len(self)))
@@ -97,7 +103,7 @@ class Axes:
 def finite(values: Any, what: str) -> Vector:
     try:
         array = np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{what} must be an array of numbers: {error}") from None
     if not np.isfinite(array).all():
         raise ValueError(f"{what} holds {array[~np.isfinite(array)][0]}, not a finite number.")

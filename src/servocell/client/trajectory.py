@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from servocell.client.axes import Axes, PerAxis, Vector, finite
 from servocell.client.errors import Refused
-from servocell.contract.codes import MAX_TRAJECTORY_POINTS
+from servocell.contract import explain
+from servocell.contract.codes import MAX_TRAJECTORY_POINTS, Limit
 from servocell.contract.wire import Point
 
 MAX_DURATION_S = 1e9  # well within int64 nanoseconds
@@ -87,29 +88,30 @@ def check_travel(axes: Axes, positions: Vector) -> None:
     below = after < np.minimum(before, axes.min_position)
     above = after > np.maximum(before, axes.max_position)
     for step, axis in np.argwhere(below | above)[:1]:
-        where = f" at point {step + 1}" if len(after) > 1 else ""
-        raise Refused(
-            "outside_limits",
-            f"{axes.names[axis]}: {after[step, axis]:.9g} {axes.units[axis]}{where} is outside "
-            f"its travel, {axes.min_position[axis]:.9g} to {axes.max_position[axis]:.9g}.",
-            axes=[axes.names[axis]],
-        )
+        bound = (axes.min_position if below[step, axis] else axes.max_position)[axis]
+        point = int(step) + 1 if len(after) > 1 else "the target"
+        raise _refusal(axes, Limit.POSITION, axis, point, after[step, axis], bound)
 
 
 def _check_speed(axes: Axes, trajectory: Trajectory) -> None:
     """The same goes for a point that is too fast."""
     if trajectory.velocities is None:
         steps = np.diff(trajectory.positions, axis=0)
-        first, speeds = 1, np.abs(steps) / (np.diff(trajectory.time_ns)[:, np.newaxis] / 1e9)
+        speeds = np.abs(steps) / (np.diff(trajectory.time_ns)[:, np.newaxis] / 1e9)
+        rule, first = Limit.SEGMENT_VELOCITY, 1
     else:
-        first, speeds = 0, np.abs(trajectory.velocities)
+        speeds = np.abs(trajectory.velocities)
+        rule, first = Limit.VELOCITY, 0
     for row, axis in np.argwhere(speeds > axes.max_velocity * (1 + _ROUNDING))[:1]:
-        raise Refused(
-            "outside_limits",
-            f"{axes.names[axis]}: velocity {speeds[row, axis]:.9g} {axes.units[axis]}/s exceeds "
-            f"{axes.max_velocity[axis]:.9g} at point {first + row}.",
-            axes=[axes.names[axis]],
-        )
+        point = first + int(row)
+        raise _refusal(axes, rule, axis, point, speeds[row, axis], axes.max_velocity[axis])
+
+
+def _refusal(
+    axes: Axes, rule: Limit, axis: int, point: int | str, value: float, bound: float
+) -> Refused:
+    name, unit = axes.names[axis], axes.units[axis]
+    return Refused("outside_limits", explain.limit(rule, name, unit, point, value, bound), [name])
 
 
 def _place(
