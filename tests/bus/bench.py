@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from servocell.bus.simulated import exchange
 from servocell.bus.simulation import Simulation
 from servocell.config import compiled as config
+from servocell.config.compiler import compile_document
 from servocell.cycle.image import Image
 from servocell.cycle.jit import argument
 from servocell.cycle.placement import place
@@ -47,40 +48,36 @@ def entries(signals, only=None):
     )
 
 
+LIMITS = {"min": -3, "max": 3, "max_velocity": 2, "jog_acceleration": 5}
+CELL = compile_document({"backend": "simulation", "axes": [{"limits": LIMITS}]}).machine
 ETHERCAT = config.EtherCat(
-    0xABCD, 0x715, 0x2EF8, 0x1702, 0x1B04, 2, 3, 0, 0, entries(OUTPUTS), entries(INPUTS)
+    vendor_id=0xABCD,
+    product_code=0x715,
+    revision_no=0x2EF8,
+    rx_pdo=0x1702,
+    tx_pdo=0x1B04,
+    rx_layout=entries(OUTPUTS),
+    tx_layout=entries(INPUTS),
 )
-PROFILE = config.DriveProfile("bench", "", ETHERCAT, None, -1, 0, 200, None, ())
-BRAKE = config.Brake(True, 100, 100, 16, 64, config.Signal("di", 17))
-ENCODER = config.AbsoluteEncoder(None, 32, 0x0003, 0x0001, 0, 0, 0, 1_000_000, 16, 16, 50)
-AXIS = config.Axis(
-    name="J1",
-    slave_position=0,
-    unit="rad",
+PROFILE = replace(CELL.axes[0].profile, ethercat=ETHERCAT)
+ENCODER = replace(
+    CELL.axes[0].encoder, validity_mask=3, maximum_physical_speed_counts_per_second=1_000_000
+)
+AXIS = replace(
+    CELL.axes[0],
     counts_per_unit=COUNTS_PER_RAD,
-    sign=1,
-    min_position=-3,
-    max_position=3,
     max_velocity=2,
     max_acceleration=5,
-    jog_acceleration=5,
-    max_target_lead=0.02,
-    following_error=0.04,
-    following_error_timeout_ms=100,
-    completion_tolerance=0.0002,
-    completion_timeout_ms=500,
-    speed_cap_counts_per_s=6_000_000,
-    require_home=False,
-    home_position=0,
     profile=PROFILE,
-    startup=(),
-    brake=None,
-    brake_override_reason=None,
-    collision_watchdog=None,
     encoder=ENCODER,
-    external_enable=None,
-    coordinate_identity="",
-    coordinate_identity_sha256="",
+)
+BRAKE = config.Brake(
+    gravity_axis=True,
+    release_delay_ms=100,
+    hold_delay_ms=100,
+    hold_tolerance_counts=16,
+    settling_tolerance_counts=64,
+    released_signal=config.Signal("di", 17),
 )
 
 
@@ -89,9 +86,7 @@ def machine(count=1, io=None, **axis_fields):
         replace(AXIS, name=f"J{index + 1}", slave_position=index, **axis_fields)
         for index in range(count)
     )
-    bus = config.Bus("refuse", (), 2, 4 * MS, 10)
-    timing = MS, 20 * MS, 500 * MS, 250 * MS, 500, 500
-    return config.Machine("simulation", *timing, axes, io, bus, None, None, None, 100, "", "", "")
+    return replace(CELL, axes=axes, io=io)
 
 
 # Not `entry`: its cache does not watch this file.
@@ -101,7 +96,7 @@ def exchange_once(bus, image, now_ns):
 
 
 class Bench:
-    """Signals are read by name, `bench["pos"]`, and belong to the first axis unless one is given."""
+    """Inputs are read by name: `bench["pos"]` for the first axis, or `bench["pos", axis]`."""
 
     def __init__(self, cell=None, cycle_ns=MS, now_ns=MS, noise=False, **options):
         cell = cell or machine()

@@ -122,6 +122,7 @@ class Drive(Record):
     home_offset: int
     homing_method: HomingMethod
     homing_speed: int
+    homing_is_relative: int  # 1: add the offset to the position, in place of replacing it
     quick_stop_option: QuickStopOption
 
     # As last sampled.
@@ -203,12 +204,12 @@ def build(drive: Drive, axis: Axis, placement: Placement, index: int) -> None:
 
 def switch_on(drive: Drive, axis: Axis) -> None:
     """Start a new, built drive: at rest at the axis's home position, with factory settings."""
-    drive.shaft = drive.setpoint = round(axis.home_position * axis.counts_per_unit * axis.sign)
-    drive.home_switch = drive.shaft + round(drive.unpowered_speed / 10)
     drive.encoder_origin = 10_000_019 * (axis.slave_position + 1)
+    put_shaft(drive, round(axis.home_position * axis.counts_per_unit * axis.sign))
+    drive.home_switch = drive.shaft + round(drive.unpowered_speed / 10)
     drive.noise_seed = axis.slave_position
     drive.al_state = AlState.OP
-    drive.state = PowerState.SWITCH_ON_DISABLED
+    drive.statusword = drive.state = PowerState.SWITCH_ON_DISABLED
     drive.mode = drive.requested_mode = Mode.CYCLIC_POSITION
     drive.speed_limit = 0xFFFFFFFF
     drive.homing_method = HomingMethod.PRESENT_POSITION
@@ -217,7 +218,10 @@ def switch_on(drive: Drive, axis: Axis) -> None:
     drive.quick_stop_option = QuickStopOption.THEN_DISABLE
     drive.controlword_every = 1
     drive.watchdog_ns = WATCHDOG_NS
-    # What an SDO sees before the first frame.
-    drive.statusword = drive.state
-    drive.position = round(drive.shaft)
-    drive.absolute_count = drive.position + drive.encoder_origin & drive.encoder_mask
+
+
+def put_shaft(drive: Drive, position: int) -> None:
+    """Put the shaft where the drive reads that position, even by SDO before the next frame."""
+    drive.shaft = drive.setpoint = shaft = position - drive.position_offset
+    drive.position = position
+    drive.absolute_count = shaft + drive.encoder_origin & drive.encoder_mask

@@ -161,7 +161,9 @@ def _home(drive: Drive, elapsed_ns: int) -> None:
     else:
         drive.homing = Homing.ATTAINED
         drive.reference_valid = True
-        drive.position_offset = drive.home_offset - round(drive.shaft)
+        if not drive.homing_is_relative:
+            drive.position_offset = -round(drive.shaft)
+        drive.position_offset += drive.home_offset
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from servocell.bus.drive import STORED_OBJECTS, Drive, StoredObjects
 from servocell.bus.mailbox import SdoAbort
-from servocell.config.compiled import Axis, IoTerminal, WaitSdo, WriteSdo
+from servocell.config.compiled import Axis, EtherCat, IoTerminal, WaitSdo, WriteSdo
 
 
 class Abort(IntEnum):
@@ -39,6 +39,7 @@ Entries = dict[Address, Entry]
 
 _SERVO_DRIVE = 0x00020192
 _DIGITAL_IO = 0x00030191
+_FIRST_SERIAL = 1_000_001
 _SYNC_ASSIGNMENT = 0x1C10  # plus the sync manager's number
 _HOMING_AND_CYCLIC_POSITION = 0xA0
 
@@ -62,7 +63,7 @@ _CIA402: Entries = {
     (0x6099, 2): Entry("u32", writable=True),
     (0x60C2, 1): Entry("u8", 1, writable=True),
     (0x60C2, 2): Entry("i8", -3, writable=True),
-    (0x60E6, 0): Entry("u8", writable=True, allowed=(0, 1)),
+    (0x60E6, 0): Entry("u8", writable=True, field="homing_is_relative", allowed=(0, 1)),
     (0x60F4, 0): Entry("i32", field="following_error"),
     (0x60FD, 0): Entry("u32", field="digital_inputs"),
     (0x60FF, 0): Entry("i32", writable=True, field="target_velocity"),
@@ -132,33 +133,28 @@ class ObjectDictionary:
 
 
 def drive_objects(axis: Axis, drive: Drive) -> ObjectDictionary:
-    ethercat = axis.profile.ethercat
-    identity = _identity(
-        _SERVO_DRIVE,
-        ethercat.vendor_id,
-        ethercat.product_code,
-        ethercat.revision_no,
-        axis.slave_position,
-    )
+    communication = _communication(_SERVO_DRIVE, axis.profile.ethercat, axis.slave_position)
     # The standard has the last word, so a profile that gives an object the wrong type is caught.
-    entries = dict(_named_by_profile(axis, drive)) | dict(_mapping(axis)) | identity | _CIA402
+    entries = dict(_named_by_profile(axis, drive)) | dict(communication) | _CIA402
     return ObjectDictionary(entries, drive)
 
 
 def terminal_objects(io: IoTerminal) -> ObjectDictionary:
-    return ObjectDictionary(
-        _identity(_DIGITAL_IO, io.vendor_id, io.product_code, 0, io.slave_position)
+    ethercat = io.ethercat or EtherCat(
+        vendor_id=io.vendor_id, product_code=io.product_code, rx_layout=(), tx_layout=()
     )
+    return ObjectDictionary(dict(_communication(_DIGITAL_IO, ethercat, io.slave_position)))
 
 
-def _identity(device: int, vendor: int, product: int, revision: int, position: int) -> Entries:
-    values = vendor, product, revision, 1_000_001 + position
-    identity = {(0x1018, subindex): Entry("u32", value) for subindex, value in enumerate(values, 1)}
-    return identity | {(0x1000, 0): Entry("u32", device)}
-
-
-def _mapping(axis: Axis) -> Iterator[tuple[Address, Entry]]:
-    ethercat = axis.profile.ethercat
+def _communication(
+    device_type: int, ethercat: EtherCat, slave_position: int
+) -> Iterator[tuple[Address, Entry]]:
+    """What every slave has: its identity and its PDO mapping."""
+    yield (0x1000, 0), Entry("u32", device_type)
+    serial = _FIRST_SERIAL + slave_position
+    identity = ethercat.vendor_id, ethercat.product_code, ethercat.revision_no, serial
+    for subindex, value in enumerate(identity, 1):
+        yield (0x1018, subindex), Entry("u32", value)
     for sync, pdo, mapped in (
         (ethercat.rx_sync, ethercat.rx_pdo, ethercat.rx_layout),
         (ethercat.tx_sync, ethercat.tx_pdo, ethercat.tx_layout),
@@ -181,7 +177,7 @@ def _named_by_profile(axis: Axis, drive: Drive) -> Iterator[tuple[Address, Entry
     steps = profile.native_home.transaction if profile.native_home else ()
     if profile.native_home:
         truth = profile.native_home.truth_source
-        yield (truth.index, truth.subindex), Entry(truth.type)
+        yield (truth.index, truth.subindex), Entry(truth.type, field="home_offset")
     for step in steps:
         if isinstance(step, WaitSdo):
             yield (step.index, step.subindex), Entry(step.type, step.value)

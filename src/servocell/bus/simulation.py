@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import assert_never
 
 from servocell.bus import terminal
-from servocell.bus.drive import Drive, build, switch_on
+from servocell.bus.drive import Drive, build, put_shaft, switch_on
 from servocell.bus.mailbox import SdoAbort
 from servocell.bus.objects import ObjectDictionary, drive_objects, terminal_objects
 from servocell.bus.simulated import SimulatedBus
@@ -92,10 +92,7 @@ class Simulation:
 
     def set_position(self, axis: int, counts: int) -> None:
         """Put the shaft where the drive reads `counts`, as if moved while the core was down."""
-        drive = self._drive(axis)
-        drive.shaft = drive.setpoint = counts - drive.position_offset
-        drive.position = counts
-        drive.absolute_count = round(drive.shaft) + drive.encoder_origin & drive.encoder_mask
+        put_shaft(self._drive(axis), counts)
 
     def alter_object(self, slave_position: int, index: int, subindex: int, value: int) -> None:
         """Change what an SDO reads, even from a read-only object such as a PDO mapping entry."""
