@@ -16,9 +16,13 @@ def encode_explanation(text: str) -> str:
 
 
 class ExtRequest(Envelope):
-    """The body of `POST /v1/ext/control`: `set_outputs` or `inject`."""
+    """The body of `POST /v1/ext/control`: `set_outputs` or `inject`.
+
+    `keep` restarts the expiry of the outputs that it names if they are on, and switches none on.
+    """
 
     outputs: dict[str, bool] | None = None
+    keep: list[str] | None = None
     injection: Injection | None = None
 
 
