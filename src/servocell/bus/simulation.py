@@ -35,14 +35,13 @@ class Simulation:
     ) -> None:
         self.sdo_delay_s = 0.0
         self._machine = machine
-        self._files = ExitStack()
+        self._file_lock = ExitStack()
         self.bus = SimulatedBus()
         self._build(connected)
         for axis, drive in zip(machine.axes, self.bus.drives, strict=False):
             switch_on(drive, axis)
         if state_file:
-            kept = kept_record(state_file, self.bus, _hardware(machine))
-            self.bus = self._files.enter_context(kept)
+            self.bus, self._file_lock = kept_record(state_file, self.bus, _hardware(machine))
             self._build(connected)  # Limits and PDOs may have changed since the file was made.
             self._resume()
 
@@ -54,7 +53,7 @@ class Simulation:
             self._slaves[io.slave_position] = self.bus.terminal, terminal_objects(io)
 
     def close(self) -> None:
-        self._files.close()
+        self._file_lock.close()
 
     async def upload(self, slave_position: int, index: int, subindex: int) -> bytes:
         objects = await self._reach(slave_position, index, subindex)

@@ -4,8 +4,7 @@ import fcntl
 import hashlib
 import mmap
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from servocell.contract.layout import R, dtype_of, size_of
@@ -13,9 +12,8 @@ from servocell.contract.layout import R, dtype_of, size_of
 _MAGIC = b"servocell simulated drives\n".ljust(32, b"\0")
 
 
-@contextmanager
-def kept_record(path: Path, new: R, identity: str) -> Iterator[R]:
-    """What the file holds for this layout and identity, or else a copy of `new`."""
+def kept_record(path: Path, new: R, identity: str) -> tuple[R, ExitStack]:
+    """The file's record for this layout and identity, else a copy of `new`; and the file's lock."""
     kind = type(new)
     header = _MAGIC + hashlib.sha256(f"{dtype_of(kind)} {identity}".encode()).digest()
     size = len(header) + size_of(kind)
@@ -36,4 +34,4 @@ def kept_record(path: Path, new: R, identity: str) -> Iterator[R]:
             os.ftruncate(fd, size)
             os.pwrite(fd, header, 0)
         # The mapping lasts as long as any view of it, so a late access cannot crash.
-        yield kind.from_buffer(mmap.mmap(fd, size), len(header))
+        return kind.from_buffer(mmap.mmap(fd, size), len(header)), undo.pop_all()
