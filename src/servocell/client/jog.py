@@ -74,7 +74,8 @@ class Jog:
                 if self._clock.now_ns() >= deadline_ns:
                     return False
                 if self._frame is None:
-                    self._frame = self._begin(fence, origin_ns)
+                    self._frame = self._begin(fence)
+                origin_ns = max(origin_ns, self._began_ns)  # the deadline stays as it was
                 if self._deliver(self._frame, vector, origin_ns, deadline_ns):
                     return True
                 if self._has_lapsed(deadline_ns):
@@ -99,7 +100,8 @@ class Jog:
             )
         return min(round(lifetime * 1e9), self._ceiling_ns)
 
-    def _begin(self, fence: Fence, origin_ns: int) -> JogFrame:
+    def _begin(self, fence: Fence) -> JogFrame:
+        origin_ns = self._clock.now_ns()
         deadline_ns = self._latest_deadline(origin_ns)
         incarnation = self._clock.incarnation
         begun = self._api.begin_jog(fence, self._mask, origin_ns, deadline_ns, incarnation)
@@ -125,12 +127,11 @@ class Jog:
             return True
         if not seen.open:
             return False
-        judged = seen.observed_source_sequence == frame.source_sequence
-        reason = JogReason(seen.update_reason if judged else JogReason.EXPIRED)
+        reason = JogReason(seen.update_reason) if _is_judged(frame, seen) else self._dropped(frame)
         # The last input must not go on in its place; and a jog that ends with none loses power.
         now_ns = self._clock.now_ns()
         self._send(frame, 0 * vector, now_ns, self._latest_deadline(now_ns))
-        if seen.now_host_ns >= deadline_ns:
+        if reason == JogReason.EXPIRED:
             return False
         raise self._refusal(reason, vector)
 
@@ -146,10 +147,16 @@ class Jog:
         while time.monotonic() < give_up:
             time.sleep(_CONFIRM_POLL_S)
             seen = self._api.jog_status()
-            judged = seen.observed_source_sequence == frame.source_sequence
-            if judged or not seen.open or seen.now_host_ns >= deadline_ns:
+            if _is_judged(frame, seen) or not seen.open or seen.now_host_ns >= deadline_ns:
                 return seen
         raise TimedOut("core_stalled", "The core has stopped taking jog input.")
+
+    def _dropped(self, frame: JogFrame) -> JogReason:
+        """Why rt-control did not pass the frame on."""
+        refusal = self._api.jog_ingress().latest_refusal
+        recent = refusal.now_host_ns >= frame.origin_host_ns
+        ours = recent and refusal.source_sequence == frame.source_sequence
+        return JogReason(refusal.reason) if ours else JogReason.EXPIRED
 
     def _has_lapsed(self, deadline_ns: int) -> bool:
         """Wait out the stop ramp. Only a jog that ended for want of input may begin again."""
@@ -173,3 +180,9 @@ class Jog:
         outward = (low | high) & (reason == JogReason.OUTSIDE_LIMITS_OUTWARD)
         names = [name for name, culprit in zip(axes.names, outward, strict=True) if culprit]
         return Refused(reason.name.lower(), explain.jog(reason, ", ".join(names)), names)
+
+
+def _is_judged(frame: JogFrame, seen: JogObservation) -> bool:
+    """The sequence alone could be that of an earlier jog's last input."""
+    observed = seen.observed_source_sequence, seen.observed_origin_host_ns
+    return observed == (frame.source_sequence, frame.origin_host_ns)

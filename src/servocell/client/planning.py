@@ -35,7 +35,9 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     )
     positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
     positions[-1] = target
-    return Trajectory(np.array(time_ns), positions, np.outer(velocity, direction), mask)
+    # An axis that rounding has brought to its target must not point on, past a limit there.
+    velocities = np.where(positions == target, 0.0, np.outer(velocity, direction))
+    return Trajectory(np.array(time_ns), positions, velocities, mask)
 
 
 def _profile(
