@@ -1,0 +1,94 @@
+"""Commands that run the daemons."""
+
+import os
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from cyclopts import Parameter
+
+from servocell.cli.failure import Failure
+from servocell.cli.output import say, warn
+from servocell.config.compiler import Compilation, builtin_cell, compile_file
+
+Flag = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+
+def up(
+    *control_flags: Flag,
+    config: Path | None = None,
+    socket: Path | None = None,
+    backend: str | None = None,
+    profiles: Path | None = None,
+    core_socket: Path | None = None,
+) -> None:
+    """Run rt-core and rt-control on simulated drives until interrupted.
+
+    Parameters
+    ----------
+    control_flags
+        Any other flag goes to rt-control, such as --pair-id (cell-a) or --pair-revision (1).
+    config
+        A machine file. Without one, the built-in nine-axis cell runs.
+    socket
+        Where to serve the API. The default is where rtctl and the SDK look first.
+    backend
+        'simulation' runs a live machine file on simulated drives.
+    profiles
+        A folder of drive profiles.
+    core_socket
+        The socket between the daemons. The default is in a private folder.
+    """
+    from servocell.cli.supervisor import launch
+    from servocell.client.address import default_socket
+
+    if backend not in (None, "simulation"):
+        raise Failure(f"--backend {backend}: 'rtctl up' has only the backend 'simulation'")
+    compilation = load_machine(config, profiles)
+    machine = compilation.machine
+    if machine.backend == "live" and not backend:
+        raise Failure(
+            f'{config} describes live drives (its backend is "live" or left out), and this '
+            "release cannot run them. To simulate that machine, add --backend simulation"
+        )
+    path = socket.absolute() if socket else default_socket(create=True)
+    with (
+        suppress(KeyboardInterrupt),
+        launch(compilation, path, core_socket=core_socket, control_flags=control_flags) as daemons,
+    ):
+        daemons.wait_until_serving()
+        option = f" --socket {shlex.quote(str(path))}" if socket else ""
+        names = " ".join(axis.name for axis in machine.axes)
+        with suppress(BrokenPipeError):  # A reader that waited only for this must not end the cell.
+            say(f"The simulated cell is ready at {path}")
+            say(f"  Axes    {names}, on a {machine.cycle_ns / 1e6:g} ms cycle")
+            say(f"  Shell   rtctl status{option}")
+            say(f"  Python  servocell.connect({repr(str(path)) if socket else ''})")
+            say(f"  HTTP    curl --unix-socket {shlex.quote(str(path))} http://localhost/v1/status")
+            say("Press Ctrl-C to stop it.")
+        daemons.watch()
+
+
+def run(*core_flags: Flag, config: Path, backend: str) -> NoReturn:
+    """Compile a machine file and become rt-core, without rt-control.
+
+    Parameters
+    ----------
+    core_flags
+        Any other flag goes to rt-core, such as --socket.
+    config
+        A machine file.
+    backend
+        'simulation' or 'ipc-only'.
+    """
+    core = [f"--config={config}", f"--backend={backend}", *core_flags]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "servocell.core.main", *core])
+
+
+def load_machine(config: Path | None, profiles: Path | None) -> Compilation:
+    compilation = compile_file(config, profiles) if config else builtin_cell()
+    for warning in compilation.warnings:
+        warn(f"rtctl: warning: {warning}")
+    return compilation
