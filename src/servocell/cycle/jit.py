@@ -25,7 +25,11 @@ SOURCES = (
     "ipc/messages.py",
     "ipc/state.py",
     "cycle/*.py",
-    "bus/*.py",
+    "bus/drive.py",
+    "bus/firmware.py",
+    "bus/mechanics.py",
+    "bus/simulated.py",
+    "bus/terminal.py",
     "core/loop.py",
     "core/libc.py",
 )

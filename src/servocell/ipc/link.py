@@ -16,7 +16,7 @@ from servocell.config.compiled import Machine
 from servocell.contract.injection import Injection
 from servocell.contract.layout import Record, offset_of, size_of
 from servocell.ipc.build import BUILD
-from servocell.ipc.memory import fence
+from servocell.ipc.memory import fence, snapshot
 from servocell.ipc.messages import (
     COMMAND_SLOTS,
     NOTICE_SLOTS,
@@ -27,6 +27,7 @@ from servocell.ipc.messages import (
     Notice,
     NoticeRing,
 )
+from servocell.ipc.readable import readable
 from servocell.ipc.requests import (
     MAX_MESSAGE_BYTES,
     Hello,
@@ -40,7 +41,6 @@ from servocell.ipc.ring import RingReader, RingShape
 from servocell.ipc.state import Cell
 
 HEARTBEAT_INTERVAL_S = 0.02
-_SNAPSHOT_TRIES = 200
 _NOTICES = offset_of(Cell, "notices")
 
 
@@ -95,17 +95,11 @@ class CoreLink:
     @classmethod
     async def connect(cls, path: Path, clock: Callable[[], int]) -> "CoreLink":
         """Raises OSError where no core listens or it is taken, ValueError for another build."""
-        loop = asyncio.get_running_loop()
         sock = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         fds: list[int] = []
         try:
             sock.connect(str(path))
-            greeted = asyncio.Event()
-            loop.add_reader(sock, greeted.set)
-            try:
-                await greeted.wait()
-            finally:
-                loop.remove_reader(sock)
+            await readable(sock)
             text, fds, _, _ = socket.recv_fds(sock, MAX_MESSAGE_BYTES, 5)
             if not text:
                 raise CoreLost(f"the core at {path} already has an rt-control")
@@ -122,15 +116,7 @@ class CoreLink:
 
     def state(self) -> Cell:
         """A consistent copy of the newest state; the last one if the cycle is stuck mid-step."""
-        for _ in range(_SNAPSHOT_TRIES):
-            version = self._words[0]
-            fence()
-            snapshot = Cell.from_buffer_copy(self._memory)
-            fence()
-            if version % 2 == 0 and self._words[0] == version:
-                self._snapshot = snapshot
-                break
-            os.sched_yield()
+        self._snapshot = snapshot(self._memory) or self._snapshot
         return self._snapshot
 
     def submit(self, command: Command) -> asyncio.Future[Notice]:

@@ -5,7 +5,10 @@ import mmap
 import os
 import threading
 
+from servocell.ipc.state import Cell
+
 _SEAL_FUTURE_WRITE = 0x10
+_SNAPSHOT_TRIES = 200
 _barrier = threading.Lock()
 
 
@@ -18,6 +21,19 @@ def fence() -> None:
         pass
     with _barrier:
         pass
+
+
+def snapshot(memory: mmap.mmap) -> Cell | None:
+    """A copy of the state from between two steps, or None if the cycle is stuck in one."""
+    for _ in range(_SNAPSHOT_TRIES):
+        version = memory[:8]
+        fence()
+        copy = Cell.from_buffer_copy(memory)
+        fence()
+        if copy.version % 2 == 0 and memory[:8] == version:
+            return copy
+        os.sched_yield()
+    return None
 
 
 def create(name: str, size: int, *, others_write: bool) -> tuple[int, mmap.mmap]:

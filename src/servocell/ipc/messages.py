@@ -29,6 +29,7 @@ class Command(Record):
     | SET_OUTPUTS                   | mask and values, by place in the list of outputs      |
     | jog input (no operation)      | as BEGIN_JOG, with handle, source_sequence, velocity  |
 
+    In SET_OUTPUTS, a bit in `values` but not in `mask` keeps that output on if it still is.
     The link fills in the first four. Times are int64: the sender saturates larger ones.
     """
 

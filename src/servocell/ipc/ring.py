@@ -18,12 +18,17 @@ RECORD_BYTES = size_of(CycleRecord)
 
 class RingShape(NamedTuple):
     capacity: int
-    stride: int
+    width: int
 
     @classmethod
     def of(cls, machine: Machine) -> "RingShape":
         capacity = -(-machine.telemetry_retention_ms * 1_000_000 // machine.cycle_ns)
         return cls(capacity, RECORD_BYTES - (MAX_AXES - len(machine.axes)) * size_of(AxisSample))
+
+    @property
+    def stride(self) -> int:
+        """Never a whole record's size, or Numba would compile a second cycle for 16 axes."""
+        return self.width + 8
 
     @property
     def slots(self) -> int:
@@ -32,7 +37,7 @@ class RingShape(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.capacity * self.stride + RECORD_BYTES
+        return self.slots * self.stride + RECORD_BYTES
 
 
 class Span(NamedTuple):
@@ -46,7 +51,9 @@ class RingReader:
     def __init__(self, shape: RingShape, memory: mmap.mmap, newest: Callable[[], int]) -> None:
         self.newest = newest
         self._shape = shape
-        self._rows = np.ndarray((shape.slots, shape.stride), np.uint8, memory)
+        self._rows = np.ndarray(
+            (shape.slots, shape.width), np.uint8, memory, strides=(shape.stride, 1)
+        )
 
     def read(self, after: int, limit: int = MAX_BATCH_RECORDS) -> Span:
         """The oldest kept records that follow `after`, which must not be past the newest."""
@@ -56,8 +63,8 @@ class RingReader:
         records = np.zeros((min(limit, newest - first + 1), RECORD_BYTES), np.uint8)
         start = first % self._shape.slots
         before_wrap = self._rows[start : start + len(records)]
-        records[: len(before_wrap), : self._shape.stride] = before_wrap
-        records[len(before_wrap) :, : self._shape.stride] = self._rows[
+        records[: len(before_wrap), : self._shape.width] = before_wrap
+        records[len(before_wrap) :, : self._shape.width] = self._rows[
             : len(records) - len(before_wrap)
         ]
         fence()

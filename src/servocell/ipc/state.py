@@ -86,7 +86,9 @@ class Limits(Record):
 class Feedback(Record):
     """The last fresh inputs. A signal that is not mapped stays 0."""
 
-    time_ns: int  # 0 until the first
+    time_ns: int  # when they were sampled; 0 until the first
+    span_ns: int  # since the sample before,
+    step: int  # and the counts moved meanwhile
     position: int
     statusword: int
     state: DriveState
@@ -108,6 +110,7 @@ class Brake(Record):
     has_reference: bool
     changed_ns: int
     reference: int
+    coast_counts: float  # how far it may run on, from its speed when power went
     release_delay_ns: int
     hold_delay_ns: int
     hold_counts: int
@@ -195,7 +198,8 @@ class Axis(Record):
     lagging_ns: int  # how long the following error has lasted; −1 while it is in bounds
     waiting_ns: int  # how long the drive has kept us waiting for power or its brake
     request: float  # the jog velocity asked for
-    next_velocity: float  # scratch for a step that may be dropped
+    next_position: float  # a step that may yet be dropped
+    next_velocity: float
     alignment_from: float
     limits: Limits
     pdo: PdoMap
@@ -251,6 +255,7 @@ class Motion(Record):
     start_ns: int  # when plan time is 0
     plan_ns: float
     alignment_ns: int  # the length of the alignment move; 0 once it is over
+    settling_ns: int  # since the last point; −1 before it
     next_marker: int
     halt: HaltKind  # of this motion, kept after it ends
     rate: float  # plan time per unit of real time
@@ -271,6 +276,7 @@ class Jog(Record):
     update_reason: JogReason
     state_reason: JogReason
     end_reason: JogReason
+    speed_scale: float  # what keeps the input within the velocity limits
     scale_ppm: int
     source_sequence: U64
     origin_ns: int
@@ -306,8 +312,8 @@ class Latch(Record):
 class Reset(Record):
     active: bool
     command: Command
-    started_cycle: int
-    deadline_ns: int
+    cycles: int
+    waited_ns: int  # since the pulse
     sequence: int  # of the last reset that was judged, with what it considered:
     refused: bool
     masks: Annotated[Array[int], FAULT_COUNT]
@@ -341,7 +347,7 @@ class Output(Record):
     readback: bool
     expiry_ns: int  # the intent lasts until then; 0 for off
     changed_ns: int
-    changed_cycle: int
+    steady_cycles: int  # exchanges since the command changed
     marker_sample_ns: int
     marker_cycle: int
 
@@ -356,7 +362,7 @@ class Io(Record):
     output_word: int
     observed_ns: int
     stop_cycle: int
-    stop_grant_generation: int
+    marker_slack_ns: int  # host stalls that markers forgive; 0 on a live cell
     active_low_mask: int
     fast_mask: int
     input_byte: int
@@ -383,7 +389,7 @@ class Cell(Record):
     version: int  # odd while the cycle is writing
     now_ns: int
     elapsed_ns: int  # since the last cycle
-    observed_ns: int  # the same, less any stall of the host: time that the drives had to answer
+    witnessed_ns: int  # the same, less any stall of the host: time that the drives had to answer
     cycle: int  # also the sequence of this cycle's telemetry record
     recorded: int  # the newest complete telemetry record
     lateness_ns: int
@@ -399,6 +405,8 @@ class Cell(Record):
     configuration_epoch: int
     home_epoch: int
     culprit: int  # the axis that failed the last gate, or −1
+    pending: Cause  # an inhibit that this cycle still has to carry out
+    pending_axis: int
     cause: Cause
     cause_axis: int
     cause_ns: int

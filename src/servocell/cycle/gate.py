@@ -1,0 +1,117 @@
+"""What must hold before anything is powered or started. Each gate names its first failure."""
+
+from servocell.contract.codes import (
+    BrakeState,
+    Commissioning,
+    DriveMode,
+    DriveState,
+    Gate,
+    MotionMode,
+)
+from servocell.cycle.cia402 import is_faulted
+from servocell.cycle.jit import compiled
+from servocell.cycle.lease import holds_grant
+from servocell.ipc.messages import Command
+from servocell.ipc.state import Axis, Cell
+
+
+@compiled
+def readiness(cell: Cell, axis: Axis) -> Gate:
+    feedback, encoder = axis.feedback, axis.encoder
+    if cell.fault_mask & axis.bit or is_faulted(feedback.state) or feedback.error_code:
+        return Gate.FAULTED
+    if feedback.mode != DriveMode.CSP:
+        return Gate.MODE_MISMATCH
+    if axis.require_home and not cell.home_mask & axis.bit:
+        return Gate.HOME_REQUIRED
+    if (encoder.calibrated and not encoder.trusted) or (
+        encoder.cyclic and not encoder.source_valid
+    ):
+        return Gate.COORDINATE_INVALID
+    if not cell.enable_mask & axis.bit:
+        return Gate.NOT_ENABLED
+    if not (axis.fresh and axis.powered and feedback.state == DriveState.OPERATION_ENABLED):
+        return Gate.NOT_OPERATION_ENABLED
+    if axis.brake.state != BrakeState.RELEASED:
+        return Gate.BRAKE_WAIT
+    return Gate.READY
+
+
+@compiled
+def start_gate(cell: Cell, command: Command, mask: int) -> Gate:
+    """For a trajectory or a jog. Where the motion would go is judged after this."""
+    if is_busy(cell):
+        return Gate.BUSY
+    gate = cell_gate(cell, command, mask)
+    if gate != Gate.READY:
+        return gate
+    if not cell.armed:
+        return Gate.NOT_ARMED
+    if not cell.bus.fresh:
+        return Gate.BUS_NOT_READY
+    return axes_gate(cell, mask, Gate.BRAKE_WAIT)
+
+
+@compiled
+def power_gate(cell: Cell, command: Command, mask: int) -> Gate:
+    """For Enable, Arm and Prepare, which need no drive to be on yet."""
+    gate = cell_gate(cell, command, mask)
+    if gate != Gate.READY:
+        return gate
+    if is_commissioning(cell):
+        return Gate.BUSY
+    return axes_gate(cell, mask, Gate.COORDINATE_INVALID)
+
+
+@compiled
+def cell_gate(cell: Cell, command: Command, mask: int) -> Gate:
+    gate = authority_gate(cell, command)
+    if gate != Gate.READY:
+        return gate
+    if not cell.bus.ready:
+        return Gate.BUS_NOT_READY
+    if cell.fault_mask:
+        return Gate.FAULT_LATCHED
+    if not is_valid_mask(cell, mask):
+        return Gate.INVALID_MASK
+    for axis in cell.axes[: cell.axis_count]:
+        if mask & axis.bit & ~cell.verified_mask:
+            cell.culprit = axis.index
+            return Gate.NOT_VERIFIED
+    return Gate.READY
+
+
+@compiled
+def authority_gate(cell: Cell, command: Command) -> Gate:
+    if not cell.grant.active:
+        return Gate.NO_LEASE
+    if command.generation != cell.generation or not holds_grant(cell, command):
+        return Gate.STALE_GENERATION
+    return Gate.READY
+
+
+@compiled
+def axes_gate(cell: Cell, mask: int, last: Gate) -> Gate:
+    """The readiness of the masked axes, up to and including the gate `last`."""
+    for axis in cell.axes[: cell.axis_count]:
+        if mask & axis.bit:
+            gate = readiness(cell, axis)
+            if Gate.READY < gate <= last:
+                cell.culprit = axis.index
+                return gate
+    return Gate.READY
+
+
+@compiled
+def is_valid_mask(cell: Cell, mask: int) -> bool:
+    return mask != 0 and mask & ~cell.all_axes == 0
+
+
+@compiled
+def is_commissioning(cell: Cell) -> bool:
+    return cell.home.phase != Commissioning.IDLE or cell.reset.active
+
+
+@compiled
+def is_busy(cell: Cell) -> bool:
+    return cell.motion.mode != MotionMode.IDLE or is_commissioning(cell)
