@@ -3,7 +3,16 @@
 `axis` is an axis's name, or empty where no one axis is meant.
 """
 
-from servocell.contract.codes import RECOVERY, Cause, Fault, Gate, JogReason, Limit, Recovery
+from servocell.contract.codes import (
+    RECOVERY,
+    Cause,
+    Fault,
+    Gate,
+    HomeAbort,
+    JogReason,
+    Limit,
+    Recovery,
+)
 
 _GATES = {
     Gate.READY: "ready",
@@ -114,6 +123,15 @@ _JOG_REASONS = {
     JogReason.OUTSIDE_LIMITS_OUTWARD: _GATES[Gate.OUTSIDE_LIMITS_OUTWARD],
 }
 
+_HOME_ABORTS: dict[int, str] = {
+    HomeAbort.DISARM_PRECONDITION_TIMEOUT: "the drive did not switch off for it",
+    HomeAbort.PERMISSION_LOST: "a Stop, a fault or a loss of power cut it short",
+    HomeAbort.RELEASE_FAILED: "the drive did not go back to position mode",
+    HomeAbort.FINAL_SAMPLE_INVALID: "the encoder gave no steady reading afterwards",
+    HomeAbort.STATUS_TIMEOUT: "the drive never reported its end; check its power and the E-stop",
+    HomeAbort.SDO_TIMEOUT: "the drive's mailbox did not give the expected answer in time",
+}
+
 
 def gate(failed: Gate, axis: str = "") -> str:
     return _about(axis, _GATES[failed])
@@ -125,6 +143,11 @@ def cause(why: Cause, axis: str = "") -> str:
 
 def jog(reason: JogReason, axis: str = "") -> str:
     return _about(axis, _JOG_REASONS[reason])
+
+
+def home_abort(code: int, axis: str = "") -> str:
+    why = _HOME_ABORTS.get(code, f"the drive refused a step with SDO abort code 0x{code:08X}")
+    return _about(axis, f"Home failed: {why}")
 
 
 def fault(bit: Fault, axis: str = "", value: float = 0, bound: float = 0, unit: str = "") -> str:

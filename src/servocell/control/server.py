@@ -1,0 +1,88 @@
+"""HTTP: routing, and limits on connections."""
+
+import asyncio
+import logging
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from servocell.contract.reasons import Reason, Refusal
+from servocell.control import envelope
+from servocell.control.adapter import Adapter
+from servocell.control.description import IDLE_TIMEOUT_S
+from servocell.control.operations import CONTROL, EXT_CONTROL, OPERATIONS
+from servocell.control.replies import Outcome, accepted, refused
+
+MAX_CONNECTIONS = 400  # that have made a request, and as many again that have not
+
+_ROUTES = {
+    address.removesuffix("{sha256}"): (operation.name, route.handle)
+    for operation in OPERATIONS
+    for address, route in operation.routes.items()
+}
+_RESOURCES = "GET /v1/resources/"
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for malformed HTTP, which the client has been told about."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)
+
+
+_log = logging.getLogger(__name__)
+_log.addFilter(_is_our_fault)
+
+
+class Server(web.Server):
+    """When connections run out, the longest silent one goes, so a new Stop always gets in."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__(
+            self._handle,
+            logger=_log,
+            access_log=None,
+            keepalive_timeout=IDLE_TIMEOUT_S,
+            auto_decompress=False,
+        )
+        self._adapter = adapter
+        self._unused: dict[web.RequestHandler, None] = {}
+        self._used: dict[web.RequestHandler, None] = {}
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._enter(self._unused, handler)
+
+    def connection_lost(
+        self, handler: web.RequestHandler, exc: BaseException | None = None
+    ) -> None:
+        super().connection_lost(handler, exc)
+        self._forget(handler)
+
+    def _enter(self, pool: dict[web.RequestHandler, None], handler: web.RequestHandler) -> None:
+        self._forget(handler)
+        pool[handler] = None
+        if len(pool) > MAX_CONNECTIONS:
+            oldest = next(iter(pool))
+            self._forget(oldest)
+            if oldest.transport:
+                oldest.transport.abort()
+
+    def _forget(self, handler: web.RequestHandler) -> None:
+        self._unused.pop(handler, None)
+        self._used.pop(handler, None)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.transport:
+            self._enter(self._used, request.protocol)
+        address = f"{request.method} {request.path}"
+        if address in (CONTROL, EXT_CONTROL):
+            reply = await envelope.answer(self._adapter, request, extension=address == EXT_CONTROL)
+            return reply.response()
+        if not (route := _ROUTES.get(_RESOURCES if address.startswith(_RESOURCES) else address)):
+            return refused("", Refusal(Reason.UNKNOWN_ENDPOINT)).response()
+        name, handle = route
+        try:
+            result = await handle(self._adapter, request)
+        except Refusal as refusal:
+            return refused(name, refusal).response()
+        return accepted(name, result).response() if isinstance(result, Outcome) else result

@@ -1,0 +1,112 @@
+"""Long bodies in both directions, bounded in time and memory and never holding up the loop."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+from aiohttp import StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+from servocell.contract.reasons import Reason, Refusal
+from servocell.contract.wire.base import MAX_UINT64
+
+READ_TIMEOUT_S = 30
+WRITE_TIMEOUT_S = 5
+REPLY_TIMEOUT_S = 65
+PIECE_BYTES = 1 << 18
+
+_CHECK_INTERVAL_S = 0.02
+
+
+class Quota:
+    """How many may do something at once. Nobody queues for it."""
+
+    def __init__(self, free: int) -> None:
+        self.free = free
+
+    @contextmanager
+    def taken(self, full: Reason) -> Iterator[None]:
+        if not self.free:
+            raise Refusal(full, "too many clients are reading this already; try again later")
+        self.free -= 1
+        try:
+            yield
+        finally:
+            self.free += 1
+
+
+def decimal(texts: list[str], invalid: Reason) -> int:
+    """A uint64 that is given exactly once."""
+    digits = len(texts) == 1 and re.fullmatch("0*([0-9]{1,20})", texts[0])
+    if not digits or int(digits[1]) > MAX_UINT64:
+        raise Refusal(invalid)
+    return int(digits[1])
+
+
+def cursor(request: web.BaseRequest, invalid: Reason) -> int:
+    return decimal(request.query.getall("after", ["0"]), invalid)
+
+
+def limit_length(request: web.BaseRequest, cap: int) -> None:
+    if (length := request.content_length or 0) > cap:
+        raise Refusal(Reason.BODY_TOO_LARGE, f"the body has {length} bytes, and {cap} is the most")
+
+
+async def body(request: web.BaseRequest) -> AsyncGenerator[bytes, None]:
+    """The body in chunks. While the sender stalls they are empty, so the reader can give up."""
+    content, loop = request.content, asyncio.get_running_loop()
+    give_up = loop.time() + READ_TIMEOUT_S
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    while not content.at_eof():
+        if loop.time() > give_up:
+            raise Refusal(f"request body: not received within {READ_TIMEOUT_S} s")
+        yield await _some(content)
+
+
+async def checked(
+    chunks: AsyncIterator[bytes], check: Callable[[], object], first: bytes = b""
+) -> AsyncIterator[bytes]:
+    """An upload that ends as soon as `check` raises."""
+    yield first
+    async for chunk in chunks:
+        check()
+        if chunk:
+            yield chunk
+    check()
+
+
+async def _some(content: StreamReader) -> bytes:
+    try:
+        if content.is_eof():
+            return content.read_nowait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CHECK_INTERVAL_S):
+                return await content.readany()
+    except (web.RequestPayloadError, HttpProcessingError, OSError):
+        raise Refusal("request body: malformed or cut short") from None
+    return b""
+
+
+@asynccontextmanager
+async def streaming(
+    request: web.BaseRequest, headers: Mapping[str, str], timeout_s: float | None = None
+) -> AsyncIterator[web.StreamResponse]:
+    """A reader that leaves, stalls or takes longer than `timeout_s` is cut off quietly."""
+    response = web.StreamResponse(headers=headers)
+    try:
+        async with asyncio.timeout(timeout_s):
+            await response.prepare(request)
+            yield response
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
+
+
+async def send(response: web.StreamResponse, data: bytes | memoryview) -> None:
+    view = memoryview(data)
+    for start in range(0, len(view), PIECE_BYTES):
+        async with asyncio.timeout(WRITE_TIMEOUT_S):
+            await response.write(view[start : start + PIECE_BYTES])
+        await asyncio.sleep(0)  # A fast reader never makes the write wait.
