@@ -24,7 +24,8 @@ def ignore() -> None:
 def postponed() -> Iterator[None]:
     """Let a step that must not be left half done finish first."""
     global _held
-    _held = held = []
+    held: list[int] = []
+    _held = held
     try:
         yield
     finally:

@@ -1,0 +1,127 @@
+"""A short tour of a simulated cell, on whichever machine is given."""
+
+import math
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from servocell.cli.driving import home, power_on
+from servocell.cli.failure import Failure
+from servocell.cli.figures import batches_until_now, measure, show_figures
+from servocell.cli.motion import jog_for
+from servocell.cli.output import say, warn
+from servocell.cli.progress import POLL_S, step
+from servocell.cli.serve import load_machine
+from servocell.cli.supervisor import Daemons, launch
+from servocell.client.axes import Vector
+from servocell.client.cell import connect
+from servocell.client.robot import Robot
+
+_WARM_START_S = 4.0
+_SWING_S = 2.0
+_JOG_S = 0.7
+_HALT_AT = 0.3  # of the move
+
+
+def demo(*, config: Path | None = None, profiles: Path | None = None) -> None:
+    """Start a simulated cell of its own, put it through its paces, and show how well it did.
+
+    Parameters
+    ----------
+    config
+        A machine file to simulate. Without one, the built-in nine-axis cell runs.
+    profiles
+        A folder of drive profiles.
+    """
+    compilation = load_machine(config, profiles)
+    count = len(compilation.machine.axes)
+    say(f"servocell demo: {count} simulated ax{'i' if count == 1 else 'e'}s. No hardware moves.")
+    say()
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile())
+        daemons = stack.enter_context(launch(compilation, log=log))
+        try:
+            _start(daemons)
+            _tour(daemons.socket)
+        except Exception:
+            try:
+                daemons.check_alive()
+            except Failure:
+                log.seek(0)
+                warn(log.read().decode(errors="replace").rstrip())
+                raise
+            raise
+    say()
+    say("Next: 'rtctl up' keeps a cell running, for 'rtctl status', 'rtctl move' and the SDK.")
+
+
+def _start(daemons: Daemons) -> None:
+    with step("Start") as starting:
+        cold_at = time.monotonic() + _WARM_START_S
+        while not daemons.serving():
+            if time.monotonic() > cold_at:
+                say("  The first start compiles the real-time cycle, which takes about 30 s.")
+                cold_at = math.inf
+            time.sleep(POLL_S)
+        starting.outcome = "rt-core and rt-control are running"
+
+
+def _tour(socket: Path) -> None:
+    with connect(socket) as cell, cell.control("rtctl demo") as robot:
+        home(robot)
+        power_on(robot)
+        _swing(robot)
+        _jog(robot)
+        _halt(robot)
+        with step("Release") as releasing:
+            robot.close()
+            releasing.outcome = "at standstill; power off, control given back"
+        say()
+        show_figures(measure(batches_until_now(cell, 0), robot.axes))
+
+
+def _room(robot: Robot) -> Vector:
+    """The distance to the further end of each axis's travel, with its sign."""
+    up, down = robot.axes.max_position - robot.target, robot.axes.min_position - robot.target
+    return np.where(up >= -down, up, down)
+
+
+def _swing(robot: Robot) -> None:
+    """Out and back along sin⁴, whose velocity peaks at 1.3 ω and acceleration at 4 ω²."""
+    axes, room, omega = robot.axes, _room(robot), np.pi / _SWING_S
+    bounds = np.abs(room), axes.max_velocity / (1.3 * omega), axes.max_acceleration / (4 * omega**2)
+    reach = 0.5 * np.sign(room) * np.min(bounds, axis=0)
+    times = np.linspace(0, _SWING_S, 201)
+    sin, cos = np.sin(omega * times), np.cos(omega * times)
+    with step("Trajectory") as swinging:
+        positions = robot.target + np.outer(sin**4, reach)
+        velocities = np.outer(4 * omega * sin**3 * cos, reach)
+        swinging.follow(robot.follow(times, positions, velocities, wait=False))
+        swinging.outcome = f"every axis out and back, through {len(times)} points"
+
+
+def _jog(robot: Robot) -> None:
+    axes, room, start = robot.axes, _room(robot)[0], robot.position[0]
+    rate = np.sign(room) * 0.25 * min(abs(room), axes.max_velocity[0], axes.max_acceleration[0])
+    name, unit = axes.names[0], axes.units[0]
+    with step("Jog") as jogging:
+        jog_for(robot, {name: rate}, _JOG_S, jogging)
+        moved = robot.position[0] - start
+        jogging.outcome = f"{name} moved {moved:.3g} {unit} at {rate:.3g} {unit}/s"
+
+
+def _halt(robot: Robot) -> None:
+    axes, room, start = robot.axes, _room(robot)[0], robot.target[0]
+    distance = 0.5 * min(abs(room), axes.max_velocity[0], axes.max_acceleration[0])
+    speed = max(0.01, 0.6 * distance / min(axes.max_velocity[0], axes.max_acceleration[0]))
+    with step("Halt") as halting:
+        move = robot.move_to([start + np.sign(room) * distance], speed, wait=False)
+        while not move.done and move.progress < _HALT_AT:
+            halting.show(move.progress, "")
+            time.sleep(POLL_S)
+        robot.halt()
+        share = abs(robot.position[0] - start) / distance
+        halting.outcome = f"a move stopped {share:.0%} of the way, holding with power"
