@@ -1,6 +1,7 @@
 """The rt-core command."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="rt-core: %(message)s")
     logging.getLogger("servocell").setLevel(logging.INFO)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until the cycle runs there is nothing to undo.
+    gc.set_threshold(100_000)  # Loading Numba makes objects by the million, and frees few.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         machine = _machine(options.config, options.compiled_config)

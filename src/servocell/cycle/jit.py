@@ -11,8 +11,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from servocell.contract.layout import R, dtype_of
+from servocell.cycle.pipeline import LinkOnly
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,17 +36,20 @@ SOURCES = (
     "core/libc.py",
 )
 _KEPT_BUILDS = 16
-_FLAGS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_FLAGS = {
+    "nogil": True,
+    "_nrt": False,  # Without Numba's runtime, any allocation is a compile error.
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 UNCOMPILED = bool(numba.config.DISABLE_JIT)
 
 
 def compiled(function: F) -> F:
-    """Compile for use by other compiled code only: calling it from Python would crash.
-
-    Without Numba's runtime any allocation is a compile error.
-    """
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_FLAGS)(function))
+    """Compile as part of any `entry` that calls it. For Python it stays a plain function."""
+    return cast(F, register_jitable(pipeline_class=LinkOnly, **_FLAGS)(function))
 
 
 def entry(function: F) -> F:
