@@ -35,6 +35,8 @@ else:
 
 R = TypeVar("R", bound=Record)
 
+_DTYPES: dict[type, np.dtype[np.void]] = {}
+
 
 def layout(cls: type[R]) -> type[R]:
     """Turn the annotations into naturally aligned fields. Plain ints and enums are int64."""
@@ -55,8 +57,9 @@ def offset_of(cls: type[Record], field: str) -> int:
 
 def dtype_of(cls: type[Record]) -> np.dtype[np.void]:
     structure: Any = cls
-    dtype: np.dtype[np.void] = np.dtype(structure)
-    return dtype
+    if cls not in _DTYPES:
+        _DTYPES[cls] = np.dtype(structure)
+    return _DTYPES[cls]
 
 
 def _ctype(hint: Any) -> Any:

@@ -150,7 +150,8 @@ def _check_curve(
     inside = _is_inside(axis, start)
     if not inside and _is_inside(axis, end):
         crossing = _nearer_limit(axis, start)
-        if points_outward(axis, crossing, v0 + (v1 - v0) * (crossing - start) / (end - start)):
+        share = (crossing - start) / (end - start)
+        if points_outward(axis, crossing, v0 * (1 - share) + v1 * share):
             return Limit.OUTWARD, start, crossing
     slack = _SLACK * (limits.max_position - limits.min_position)
     early, late = _turning_points(c1, c2, c3)

@@ -53,14 +53,24 @@ def compiled(function: F) -> F:
 
 
 def entry(function: F) -> F:
-    """Compile and cache a function that Python calls. It runs without the GIL."""
-    if CACHE is None:
-        return cast(F, numba.njit(**_FLAGS)(function))
+    """Compile and cache a function that Python calls, always with the same types.
+
+    It runs without the GIL.
+    """
+    if UNCOMPILED:
+        return function
     shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
-    try:
-        return cast(F, numba.njit(cache=True, **_FLAGS)(function))
-    finally:
-        numba.config.CACHE_DIR = shared
+    dispatcher = numba.njit(cache=CACHE is not None, **_FLAGS)(function)
+    numba.config.CACHE_DIR = shared
+    machine_code = None
+
+    def call(*arguments: Any) -> Any:
+        # Typing records as large as ours takes a millisecond, so it is done once.
+        nonlocal machine_code
+        machine_code = machine_code or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return machine_code(*arguments)
+
+    return cast(F, call)
 
 
 def argument(record: R) -> R:
