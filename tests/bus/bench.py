@@ -2,7 +2,6 @@
 
 import struct
 
-import numba
 from msgspec.structs import replace
 
 from servocell.bus.simulated import exchange
@@ -10,7 +9,7 @@ from servocell.bus.simulation import Simulation
 from servocell.config import compiled as config
 from servocell.config.compiler import compile_document
 from servocell.cycle.image import Image
-from servocell.cycle.jit import argument
+from servocell.cycle.jit import entry
 from servocell.cycle.placement import place
 
 MS = 1_000_000
@@ -89,8 +88,7 @@ def machine(count=1, io=None, **axis_fields):
     return replace(CELL, axes=axes, io=io)
 
 
-# Not `entry`: its cache does not watch this file.
-@numba.njit(_nrt=False)
+@entry
 def exchange_once(bus, image, now_ns):
     exchange(bus, image, now_ns)
 
@@ -108,7 +106,6 @@ class Bench:
         self.image = Image()
         self.placement = place(cell)
         self.cycle_ns, self.now_ns = cycle_ns, now_ns
-        self._arguments = argument(self.bus), argument(self.image)
         self.run()
         self.image.outputs_valid = True
         for axis, offsets in enumerate(self.placement.drives):
@@ -130,7 +127,7 @@ class Bench:
         self.set(**outputs)
         for _ in range(cycles):
             self.now_ns += self.cycle_ns
-            exchange_once(*self._arguments, self.now_ns)
+            exchange_once(self.bus, self.image, self.now_ns)
         return self
 
     def trace(self, name, cycles, **outputs):

@@ -17,7 +17,7 @@ from servocell.contract.layout import R, dtype_of, size_of
 from servocell.contract.telemetry import CycleRecord
 from servocell.core.loop import Pace, run
 from servocell.core.setup import new_cell
-from servocell.cycle.jit import UNCOMPILED, argument
+from servocell.cycle.jit import UNCOMPILED
 from servocell.cycle.workspace import REPORT_SLOTS, Report, Workspace
 from servocell.ipc import memory
 from servocell.ipc.messages import Inbox
@@ -53,14 +53,7 @@ class Engine:
         self.pace = Pace(clock_id=time.CLOCK_MONOTONIC, doorbell=doorbell)
         timespec: Any = self.pace
         self.pace.address = ctypes.addressof(timespec)
-        self._arguments = (
-            argument(self.cell),
-            argument(self.work),
-            argument(self.inbox),
-            _records(self.ring, shape),
-            argument(bus),
-            argument(self.pace),
-        )
+        self._records, self._bus = _records(self.ring, shape), bus
 
     def load(self) -> None:
         """Compile the cycle, or fetch it from the cache, without running it."""
@@ -69,7 +62,7 @@ class Engine:
         self.pace.stop = False
 
     def run(self) -> None:
-        run(*self._arguments)
+        run(self.cell, self.work, self.inbox, self._records, self._bus, self.pace)
 
     def close(self) -> None:
         for fd in self.descriptors:

@@ -8,7 +8,6 @@ from servocell.contract.layout import size_of
 from servocell.core.engine import untouched
 from servocell.core.setup import new_cell
 from servocell.cycle.admission import Admission, admit
-from servocell.cycle.jit import argument
 from servocell.cycle.workspace import Slot, Verdict
 from servocell.ipc.messages import Knot
 from servocell.ipc.requests import Violation
@@ -17,7 +16,7 @@ from servocell.ipc.state import Cell
 
 def load_admission() -> None:
     """Compile it now, not during the first upload."""
-    admit(argument(Cell()), argument(untouched(Slot)), argument(Admission()))
+    admit(Cell(), untouched(Slot), Admission())
 
 
 def stage(
@@ -38,7 +37,7 @@ def stage(
         job.speed_limits[index] = min(
             [cell.axes[index].limits.max_velocity, *(program_velocity or [])[index : index + 1]]
         )
-    admit(argument(cell), argument(slot), argument(job))
+    admit(cell, slot, job)
     return job.verdict
 
 

@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.extending import register_jitable
 
-from servocell.contract.layout import R, dtype_of
+from servocell.contract.layout import Record, dtype_of
 from servocell.cycle.pipeline import LinkOnly
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,19 +65,23 @@ def entry(function: F) -> F:
     machine_code = None
 
     def call(*arguments: Any) -> Any:
-        # Typing records as large as ours takes a millisecond, so it is done once.
+        # Numba's own dispatch takes a millisecond over records as large as ours.
         nonlocal machine_code
-        machine_code = machine_code or dispatcher.compile(tuple(map(numba.typeof, arguments)))
-        return machine_code(*arguments)
+        machine_code = machine_code or dispatcher.compile(tuple(map(_type_of, arguments)))
+        return machine_code(
+            *[
+                SimpleNamespace(data=each) if isinstance(each, Record) else each
+                for each in arguments
+            ]
+        )
 
     return cast(F, call)
 
 
-def argument(record: R) -> R:
-    """The same memory, in the form that an `entry` function takes."""
-    if UNCOMPILED:
-        return record
-    return cast(R, np.frombuffer(memoryview(record).cast("B"), dtype_of(type(record)))[0])
+def _type_of(value: object) -> Any:
+    if isinstance(value, Record):
+        return numba.from_dtype(dtype_of(type(value)))
+    return numba.typeof(value)
 
 
 def source_files() -> list[Path]:
