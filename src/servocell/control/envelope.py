@@ -1,7 +1,6 @@
 """From the body of a JSON command to its reply: size, schema, operation and `request_id`."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Any
 
 from aiohttp import web
@@ -31,37 +30,33 @@ _ADMITTED = {"schema": str, "operation": str, "session": str, "generation": int}
 async def answer(adapter: Adapter, http: web.BaseRequest, *, extension: bool) -> Reply:
     name = ""
     try:
-        streams.limit_length(http, MAX_TRAJECTORY_BYTES)
-        async with aclosing(streams.body(http)) as chunks:
-            head = b""
-            async for chunk in chunks:
-                if len(head := head + chunk) > MAX_COMMAND_BYTES:
-                    prefix = envelope_prefix(head)
-                    if extension or prefix.get("operation") != _UPLOAD.name:
-                        raise _too_large()
-                    name = _UPLOAD.name
-                    return await _admit_early(adapter, prefix, head, chunks)
-            request = decode_strict(head, ExtRequest if extension else Request)
-            name = request.operation
-            _check_schema(request.schema)
-            operation = _find(adapter, name, extension)
-            if operation is _UPLOAD:
-                return await _upload(adapter, request.request_id, _whole(head))
-            return await _once(adapter, operation, request, request, request)
+        body = streams.Body(http, MAX_TRAJECTORY_BYTES)
+        head = await body.head(MAX_COMMAND_BYTES)
+        if len(head) > MAX_COMMAND_BYTES:
+            prefix = envelope_prefix(head)
+            if extension or prefix.get("operation") != _UPLOAD.name:
+                raise _too_large()
+            name = _UPLOAD.name
+            return await _admit_early(adapter, prefix, body)
+        request = decode_strict(head, ExtRequest if extension else Request)
+        name = request.operation
+        _check_schema(request.schema)
+        operation = _find(adapter, name, extension)
+        if operation is _UPLOAD:
+            return await _upload(adapter, request.request_id, body.chunks())
+        return await _once(adapter, operation, request, request, request)
     except Refusal as refusal:
         return refused(name, refusal)
 
 
-async def _admit_early(
-    adapter: Adapter, prefix: dict[str, Any], head: bytes, rest: AsyncIterator[bytes]
-) -> Reply:
+async def _admit_early(adapter: Adapter, prefix: dict[str, Any], body: streams.Body) -> Reply:
     """Only the owner gets to send a large body, so the fence is checked before it is read."""
     if any(type(prefix.get(key)) is not kind for key, kind in _ADMITTED.items()):
         raise _too_large()
     _check_schema(prefix["schema"])
     fence = Fence(prefix["session"], prefix["generation"])
     adapter.authority.check(fence)
-    chunks = streams.checked(rest, lambda: adapter.authority.check(fence), head)
+    chunks = body.chunks(lambda: adapter.authority.check(fence))
     try:
         return await _upload(adapter, prefix.get("request_id"), chunks)
     except Refusal as refusal:
@@ -102,10 +97,6 @@ async def _once(
     if not authority.current():
         authority.replays.forget(request_id)
     return reply
-
-
-async def _whole(body: bytes) -> AsyncIterator[bytes]:
-    yield body
 
 
 def _find(adapter: Adapter, name: str, extension: bool) -> Operation:

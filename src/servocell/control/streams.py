@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 
-from aiohttp import StreamReader, web
+from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from servocell.contract.reasons import Reason, Refusal
@@ -48,45 +48,46 @@ def cursor(request: web.BaseRequest, invalid: Reason) -> int:
     return decimal(request.query.getall("after", ["0"]), invalid)
 
 
-def limit_length(request: web.BaseRequest, cap: int) -> None:
-    if (length := request.content_length or 0) > cap:
-        raise Refusal(Reason.BODY_TOO_LARGE, f"the body has {length} bytes, and {cap} is the most")
+class Body:
+    """A request's body, which must arrive within READ_TIMEOUT_S."""
 
+    def __init__(self, request: web.BaseRequest, cap: int) -> None:
+        if (length := request.content_length or 0) > cap:
+            raise Refusal(Reason.BODY_TOO_LARGE, f"the body has {length} bytes; {cap} is the most")
+        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._content = request.content
+        self._clock = asyncio.get_running_loop().time
+        self._give_up = self._clock() + READ_TIMEOUT_S
+        self._head = b""
 
-async def body(request: web.BaseRequest) -> AsyncGenerator[bytes, None]:
-    """The body in chunks. While the sender stalls they are empty, so the reader can give up."""
-    content, loop = request.content, asyncio.get_running_loop()
-    give_up = loop.time() + READ_TIMEOUT_S
-    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    while not content.at_eof():
-        if loop.time() > give_up:
+    async def head(self, size: int) -> bytes:
+        """All of it, or else more than `size` bytes."""
+        while len(self._head) <= size and not self._content.at_eof():
+            self._head += await self._some(self._give_up)
+        return self._head
+
+    async def chunks(self, check: Callable[[], object] = lambda: None) -> AsyncIterator[bytes]:
+        """From the first byte. `check` runs even while the sender stalls, and may raise."""
+        yield self._head
+        while not self._content.at_eof():
+            chunk = await self._some(self._clock() + _CHECK_INTERVAL_S)
+            check()
+            if chunk:
+                yield chunk
+
+    async def _some(self, until: float) -> bytes:
+        if self._clock() >= self._give_up:
             raise Refusal(f"request body: not received within {READ_TIMEOUT_S} s")
-        yield await _some(content)
-
-
-async def checked(
-    chunks: AsyncIterator[bytes], check: Callable[[], object], first: bytes = b""
-) -> AsyncIterator[bytes]:
-    """An upload that ends as soon as `check` raises."""
-    yield first
-    async for chunk in chunks:
-        check()
-        if chunk:
-            yield chunk
-    check()
-
-
-async def _some(content: StreamReader) -> bytes:
-    try:
-        if content.is_eof():
-            return content.read_nowait()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CHECK_INTERVAL_S):
-                return await content.readany()
-    except (web.RequestPayloadError, HttpProcessingError, OSError):
-        raise Refusal("request body: malformed or cut short") from None
-    return b""
+        try:
+            if self._content.is_eof():
+                return self._content.read_nowait()
+            async with asyncio.timeout_at(until):
+                return await self._content.readany()
+        except TimeoutError:
+            return b""
+        except (web.RequestPayloadError, HttpProcessingError, OSError):
+            raise Refusal("request body: malformed or cut short") from None
 
 
 @asynccontextmanager

@@ -18,12 +18,12 @@ _LOOK_FOR_READER_S = 1.0
 
 
 async def prepare_program(adapter: Adapter, request: web.BaseRequest) -> Outcome:
-    streams.limit_length(request, MAX_PROGRAM_BYTES)
+    body = streams.Body(request, MAX_PROGRAM_BYTES)
     generations = request.headers.getall(GENERATION_HEADER, [])
     generation = streams.decimal(generations, Reason.INVALID_CONTROL_GENERATION)
     fence = Fence(request.headers.get(SESSION_HEADER, ""), generation)
     adapter.authority.check(fence)
-    chunks = streams.checked(streams.body(request), lambda: adapter.plans.admit_program(fence))
+    chunks = body.chunks(lambda: adapter.plans.admit_program(fence))
     async with adapter.uploads.program(chunks, adapter.authority.binding.revision) as upload:
         return await adapter.plans.prepare_program(fence, upload)
 

@@ -13,8 +13,11 @@ Uint64 = Annotated[int, msgspec.Meta(ge=0, extra_json_schema={"format": "uint64"
 MAX_UINT64 = 2**64 - 1
 
 
-class Wire(msgspec.Struct, omit_defaults=True):
-    """A field with a default is left out while it has that value. The others are always sent."""
+class Wire(msgspec.Struct, omit_defaults=True, gc=False):
+    """A field with a default is left out while it has that value. The others are always sent.
+
+    These form no cycles, and a Status can hold thousands, so the collector does not track them.
+    """
 
 
 class Receipt(Wire, rename="pascal"):

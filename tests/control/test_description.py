@@ -1,0 +1,58 @@
+import hashlib
+
+import msgspec
+
+from servocell.config.artefact import write_artefact
+from servocell.config.compiler import builtin_cell
+from servocell.contract import wire
+from servocell.contract.published import CONTRACT_FILE, OPENAPI_FILE
+from tests.control.served import provokes, served, with_io
+from tests.rig import axis, machine, servo
+
+
+async def test_describe_gives_the_machine_and_the_contract():
+    async with served(machine(servo(home_position=0.25), axis(sign=-1))) as api:
+        found = msgspec.convert(await api.get("/v1/describe"), wire.Description)
+        assert found.capabilities_digest == hashlib.sha256(CONTRACT_FILE.read_bytes()).hexdigest()
+        assert (found.backend, found.contract_version) == ("simulation", 2)
+        assert len({capability.name for capability in found.capabilities}) == 33
+        axes = [(a.index, a.id, a.sign, a.native_home, a.max_velocity) for a in found.axes]
+        assert axes == [(0, "J1", 1, True, 1.0), (1, "J2", -1, False, 1.0)]
+        assert found.drives[0].config_name == "cia402_sim_servo"
+        assert found.drives[0].verified_identity.expected_vendor_id == 0xFFFFFFFE
+        assert (found.robot, found.io) == (None, None)
+        assert await api.get("/v1/ext/describe") == {
+            "pair_id": "cell-a",
+            "pair_revision": 1,
+            "anchors_kept": False,
+            "can_inject": True,
+            "axes": [
+                {"id": "J1", "home_position": 0.25, "absolute_encoder": True},
+                {"id": "J2", "home_position": 0.0, "absolute_encoder": False},
+            ],
+        }
+        assert (await api.request("GET", "/v1/ext/openapi.json")).raw == OPENAPI_FILE.read_bytes()
+
+
+async def test_describe_gives_the_terminals_policy():
+    async with served(with_io()) as api:
+        io = (await api.get("/v1/describe"))["io"]
+        assert [each["class"] for each in io["inputs"]] == ["fast", "supervisory"]
+        assert [each["class"] for each in io["outputs"]] == ["process", "process", "torch"]
+        assert io["torch_qualified"] is False
+
+
+@provokes("resource_unknown")
+async def test_each_listed_resource_is_served_by_its_digest(tmp_path):
+    cell = builtin_cell()
+    async with served(cell.machine, compiled_config=write_artefact(cell, tmp_path)) as api:
+        listed = (await api.get("/v1/describe"))["robot"]["resources"]
+        assert "robot.urdf" in [each["path"] for each in listed]
+        for each in listed:
+            answer = await api.request("GET", f"/v1/resources/{each['sha256']}")
+            assert hashlib.sha256(answer.raw).hexdigest() == each["sha256"]
+            assert answer.headers["ETag"] == f'"{each["sha256"]}"'
+            assert answer.headers["Content-Type"] == each["media_type"]
+        for name in "", "0" * 64, "robot.urdf", listed[0]["sha256"].upper():
+            answer = await api.request("GET", f"/v1/resources/{name}")
+            answer.refused("resource_unknown", status=404)
