@@ -9,9 +9,11 @@ from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from servocell.client import replies
 from servocell.client.errors import Refused, TransportError
+from servocell.client.glance import Glance
 from servocell.client.lane import DatagramLane
 from servocell.client.telemetry import TelemetryBatch, read_batch, read_batches
 from servocell.client.trajectory import Trajectory
@@ -69,6 +71,10 @@ class Api:
     def status(self) -> wire.ProcessStatus:
         return self._read("/v1/status", wire.ProcessStatus)
 
+    def glance(self) -> Glance:
+        """`status`, decoded only in part."""
+        return self._read("/v1/status", Glance)
+
     def describe_ext(self) -> ExtDescription:
         return self._read("/v1/ext/describe", ExtDescription)
 
@@ -116,8 +122,15 @@ class Api:
         *,
         request_id: str | None = None,
     ) -> Response[Grant]:
-        fields = {"controller": controller, "binding": binding, "requested_lease_ms": lease_ms}
-        response = self._command("acquire", None, request_id, Grant, **fields)
+        response = self._command(
+            "acquire",
+            None,
+            request_id,
+            Grant,
+            controller=controller,
+            binding=binding,
+            requested_lease_ms=lease_ms,
+        )
         self._simulated_session = replies.data_of(response).session
         return response
 
@@ -252,9 +265,14 @@ class Api:
         request_id: str | None = None,
     ) -> Response[HandleRecord]:
         encoded = points.encode() if isinstance(points, Trajectory) else [_encode(points)]
-        fields = {"axis_mask": axis_mask, "identity": identity}
         return self._command(
-            "prepare_trajectory", fence, request_id, HandleRecord, list(encoded), **fields
+            "prepare_trajectory",
+            fence,
+            request_id,
+            HandleRecord,
+            list(encoded),
+            axis_mask=axis_mask,
+            identity=identity,
         )
 
     def start_trajectory(
@@ -301,7 +319,7 @@ class Api:
         fence: Fence | None,
         request_id: str | None,
         data: type[T],
-        encoded_points: Any = None,
+        encoded_points: Sequence[bytes] = (),
         **fields: Any,
     ) -> Response[T]:
         fence = fence or Fence("", 0)
@@ -351,5 +369,10 @@ class Api:
 
 
 def _encode(value: object) -> bytes:
-    """NumPy's scalars and arrays go as the numbers that they hold."""
-    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+    return msgspec.json.encode(value, enc_hook=_plain)
+
+
+def _plain(value: object) -> object:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise ValueError(f"A command cannot hold {value!r}.")
+    return value.tolist()

@@ -5,16 +5,15 @@ import weakref
 from collections.abc import Generator
 from contextlib import ExitStack
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from servocell.client.address import find_socket
 from servocell.client.api import DEFAULT_TIMEOUT_S, Api
 from servocell.client.axes import Axes, Vector
+from servocell.client.closing import Closing
 from servocell.client.errors import Refused
 from servocell.client.faults import Injector
 from servocell.client.robot import Robot
-from servocell.client.session import Session, actual
+from servocell.client.session import Session
 from servocell.client.telemetry import TelemetryBatch
 from servocell.client.transport import UnixEndpoint
 from servocell.contract import wire
@@ -36,7 +35,7 @@ def connect(
     return Cell(Api(UnixEndpoint(path), named=address is not None, timeout=timeout))
 
 
-class Cell:
+class Cell(Closing):
     """Made by `connect`. Any thread may use it, and no call waits for another.
 
     `api` has one call for each operation of the HTTP API, and `inject` faults a simulation.
@@ -50,23 +49,12 @@ class Cell:
     def __repr__(self) -> str:
         return f"<Cell at {self.api.endpoint}>"
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def close(self) -> None:
+        """Close the connections, after closing any Robot that is still in control."""
         with ExitStack() as closing:
             closing.callback(self.api.close)
             for robot in self._robots:
-                closing.callback(robot.__exit__, kind, error, trace)
-
-    def close(self) -> None:
-        """Close the connections, after closing any Robot that is still in control."""
-        self.__exit__(None, None, None)
+                closing.callback(robot.close)
 
     def describe(self) -> wire.Description:
         return self.api.describe()
@@ -92,7 +80,7 @@ class Cell:
     @property
     def position(self) -> Vector:
         """The measured position of every axis, in rad or m."""
-        return actual(self.status())
+        return self.api.glance().position
 
     def events(self, after: int = 0) -> list[wire.Event]:
         """All events since the one with the sequence `after`.
@@ -112,7 +100,7 @@ class Cell:
 
     def telemetry_cursor(self) -> int:
         """The `after` that means "from now on"."""
-        return max(0, self.status().core.io.cycle - 1)
+        return max(0, self.api.glance().core.io.cycle - 1)
 
     def telemetry(self, after: int = 0) -> TelemetryBatch:
         """The oldest cycles after the one with the sequence `after`, 4096 at most."""

@@ -1,7 +1,6 @@
 """What the SDK raises. A bad argument is a plain ValueError."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 from servocell.contract.wire import RawResponse
 from servocell.contract.wire.ext import LatchedFault
@@ -66,15 +65,3 @@ class TransportError(Error):
 
     def __str__(self) -> str:
         return self.explanation
-
-
-@contextmanager
-def second_to(error: BaseException | None) -> Iterator[None]:
-    """Clean up while `error` is on its way out. A failure becomes a note on it."""
-    try:
-        yield
-    except Error as failure:
-        if error is None:
-            raise
-        if str(failure) != str(error):
-            error.add_note(f"While cleaning up: {failure}")

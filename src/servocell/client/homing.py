@@ -4,11 +4,12 @@ import logging
 from enum import StrEnum, auto
 
 from servocell.client.errors import Refused
+from servocell.client.glance import Glance
 from servocell.client.session import Session
 from servocell.contract import explain
 from servocell.contract.codes import Gate
 from servocell.contract.reasons import Reason
-from servocell.contract.wire import Fence, ProcessStatus
+from servocell.contract.wire import Fence
 
 log = logging.getLogger("servocell")
 
@@ -31,7 +32,7 @@ def home(session: Session, mask: int, rezero: bool) -> dict[str, HomeOutcome]:
     axes, halts = session.axes, session.halts
     outcomes = dict.fromkeys(axes.named(mask), HomeOutcome.KEPT)
     with session.lease.fenced() as fence:
-        if not (lacking := mask & ~session.status().core.home_valid_mask):
+        if not (lacking := mask & ~session.glance().core.home_valid_mask):
             return outcomes
         _wait_until_homeable(session, lacking)
         unrestored: dict[str, Refused] = {}
@@ -57,7 +58,7 @@ def native_home(session: Session, mask: int) -> None:
         session.api.home(fence, mask)
 
 
-def wait_until_verified(session: Session, mask: int) -> ProcessStatus:
+def wait_until_verified(session: Session, mask: int) -> Glance:
     """Drives are checked again after a start and a reset. If that fails, the core says so."""
     for status in session.watch(_VERIFICATION_S):
         if status.core.safety_fault_mask or not mask & ~status.core.config_verified_mask:

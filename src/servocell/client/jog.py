@@ -2,13 +2,12 @@
 
 import time
 from contextlib import suppress
-from types import TracebackType
-from typing import Self
 
 from servocell.client.axes import PerAxis, Selection, Vector
-from servocell.client.errors import Refused, TimedOut, second_to
+from servocell.client.closing import Closing
+from servocell.client.errors import Refused, TimedOut
 from servocell.client.lane import HostClock
-from servocell.client.session import POLL_S, Session, held
+from servocell.client.session import POLL_S, Session
 from servocell.contract import explain
 from servocell.contract.codes import UNSCALED_PPM, JogReason
 from servocell.contract.jog import JogFrame
@@ -19,7 +18,7 @@ _CONFIRM_POLL_S = 0.0002
 _LAPSES = JogReason.EXPIRED, JogReason.RAMPING
 
 
-class Jog:
+class Jog(Closing):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
     def __init__(self, session: Session, axes: Selection, lifetime: float | None) -> None:
@@ -28,7 +27,7 @@ class Jog:
         self._ceiling_ns = session.description.max_jog_input_age_ns
         self._lifetime_ns = min(round(DEFAULT_LIFETIME_S * 1e9), self._ceiling_ns)
         self._lifetime_ns = self._checked(lifetime)
-        status = session.status()
+        status = session.glance()
         powered = status.core.axis_enable_mask if axes is None else 0
         self._mask = powered or session.axes.mask(axes)
         self._clock = HostClock(self._api.jog_clock)
@@ -38,18 +37,6 @@ class Jog:
         self._closed = False
         self.scale = 1.0
         """The share of the last velocity that the limits allowed."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        with second_to(error):
-            self.close()
 
     def set(self, velocity: PerAxis, lifetime: float | None = None) -> bool:
         """Move at `velocity` (rad/s or m/s; zero for axes left out) for `lifetime` seconds.
@@ -161,7 +148,7 @@ class Jog:
     def _has_lapsed(self, deadline_ns: int) -> bool:
         """Wait out the stop ramp. Only a jog that ended for want of input may begin again."""
         while True:
-            status = self._session.status()
+            status = self._session.glance()
             if status.jog.open:
                 return False
             if not status.core.armed or status.jog.state_reason not in _LAPSES:
@@ -174,7 +161,7 @@ class Jog:
             time.sleep(POLL_S)
 
     def _refusal(self, reason: JogReason, vector: Vector) -> Refused:
-        axes, target = self._session.axes, held(self._session.status())
+        axes, target = self._session.axes, self._session.glance().target
         low = (target <= axes.min_position + axes.resolution) & (vector < 0)
         high = (target >= axes.max_position - axes.resolution) & (vector > 0)
         outward = (low | high) & (reason == JogReason.OUTSIDE_LIMITS_OUTWARD)

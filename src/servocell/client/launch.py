@@ -12,7 +12,7 @@ from servocell.client.move import Move
 from servocell.client.outputs import Outputs
 from servocell.client.planning import plan_move
 from servocell.client.replies import data_of
-from servocell.client.session import Session, held, is_busy
+from servocell.client.session import Session
 from servocell.client.trajectory import Trajectory
 from servocell.contract import explain
 from servocell.contract.codes import Fault, Gate
@@ -29,11 +29,11 @@ class Launch:
         self._session = session
         self._outputs = outputs
         self._halts = session.halts
-        status = session.status()
-        if is_busy(status):  # a plan from a target that still moves would latch a fault
+        status = session.glance()
+        if status.busy:  # a plan from a target that still moves would latch a fault
             raise Refused(Reason.MODE_CONFLICT.value, explain.gate(Gate.BUSY))
         self._since_ns = status.time_ns
-        self.start = held(status)
+        self.start = status.target
 
     def move(self, target: Vector, mask: int, speed: float | None) -> Move:
         axes = self._session.axes

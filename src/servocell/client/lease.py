@@ -31,7 +31,7 @@ class Lease:
         self.loss_reported = False
         self._duration_s = self.grant.lease_ms / 1e3
         self._loss: tuple[str, str] | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal handler may call `stop`
         self._ended = threading.Event()
         threading.Thread(target=self._keep_alive, name="servocell-lease", daemon=True).start()
 
@@ -107,5 +107,6 @@ class Lease:
                 if time.monotonic() - renewed > self._duration_s:
                     break
         finally:
-            self.end(Reason.EXPIRED.value, f"Control was lost: {api.endpoint} stopped answering.")
+            lease = f"the {self.grant.lease_ms} ms lease"
+            self.end(Reason.EXPIRED.value, f"Control was lost: no renewal was answered in {lease}.")
             api.close()

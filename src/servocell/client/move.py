@@ -5,6 +5,7 @@ import time
 
 from servocell.client.errors import Error, TimedOut
 from servocell.client.session import POLL_S, Session
+from servocell.contract.codes import MotionPhase
 from servocell.contract.wire import HandleState
 
 _SLOW_POLL_S = 0.02
@@ -55,14 +56,20 @@ class Move:
     def _refresh(self) -> None:
         if self._ended:
             return
-        status = self._session.status()
-        handles = reversed(status.execution.handles)
-        record = next((one for one in handles if one.native_sequence == self._sequence), None)
-        if record and record.state == HandleState.STARTED:
+        status = self._session.glance()
+        phase = status.motion.state if status.motion.command_sequence == self._sequence else None
+        if phase == MotionPhase.EXECUTING:
             self._elapsed = status.plan_cursor.native_clock_ns / 1e9
             return
-        if record and record.state == HandleState.CONSUMED:
+        if phase == MotionPhase.COMPLETED or self._was_consumed():
             self._elapsed = self.duration
         else:
             self._failure = self._session.interruption(self._since_ns)
         self._ended = True
+
+    def _was_consumed(self) -> bool:
+        """The handle remembers a good end after a later motion or fault has replaced its state."""
+        return any(
+            record.native_sequence == self._sequence and record.state == HandleState.CONSUMED
+            for record in self._session.api.status().execution.handles
+        )

@@ -74,6 +74,6 @@ class Outputs:
     def _refresh(self) -> None:
         """An output that a marker, a Stop or its expiry has switched off is let go."""
         api = self._session.api
-        self._held &= {output.name for output in api.status().core.io.outputs if output.intent}
+        self._held &= {output.name for output in api.glance().core.io.outputs if output.intent}
         if self._held:
             api.set_outputs(self._session.lease.fence, {}, keep=self._held)

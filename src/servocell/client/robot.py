@@ -5,31 +5,31 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from numpy.typing import ArrayLike
 
 from servocell.client import homing
 from servocell.client.axes import Axes, PerAxis, Selection, Vector
-from servocell.client.errors import Error, Refused, second_to
+from servocell.client.closing import Closing
+from servocell.client.errors import Error, Refused
+from servocell.client.glance import Glance
 from servocell.client.homing import HomeOutcome
 from servocell.client.jog import Jog
 from servocell.client.launch import Launch
 from servocell.client.move import Move
 from servocell.client.outputs import Outputs
 from servocell.client.replies import data_of
-from servocell.client.session import Session, actual, held
+from servocell.client.session import Session
 from servocell.client.trajectory import from_samples
 from servocell.contract import explain
 from servocell.contract.codes import Gate
 from servocell.contract.reasons import Reason
-from servocell.contract.wire import Fence, ProcessStatus, RecoveryStatus
+from servocell.contract.wire import Fence, RecoveryStatus
 
 _READY = Gate.READY.name.lower()
 
 
-class Robot:
+class Robot(Closing):
     """Made by `cell.control`. The lease is renewed in the background until it is closed.
 
     Give motion from one thread at a time. Any thread may call `halt` or `stop`, which wait for
@@ -45,18 +45,6 @@ class Robot:
 
     def __repr__(self) -> str:
         return f"<Robot at {self._api.endpoint}>"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        with second_to(error):
-            self.close()
 
     def close(self) -> None:
         """Halt, wait for standstill, and only then release, which removes power."""
@@ -86,12 +74,12 @@ class Robot:
     @property
     def position(self) -> Vector:
         """Where each axis is measured to be."""
-        return actual(self._api.status())
+        return self._api.glance().position
 
     @property
     def target(self) -> Vector:
         """Where each axis is told to be. The next motion starts from here."""
-        return held(self._api.status())
+        return self._api.glance().target
 
     # Home and power
 
@@ -125,7 +113,7 @@ class Robot:
                 self._wait_until_ready(mask, before.time_ns, timeout)
             except BaseException:
                 with suppress(Error):
-                    if self._api.status().core.axis_enable_mask:
+                    if self._api.glance().core.axis_enable_mask:
                         self.power_off()
                 raise
 
@@ -237,7 +225,7 @@ class Robot:
         with self._session.lease.fenced() as fence:
             self._api.mark_telemetry(fence, label)
 
-    def _unready(self, status: ProcessStatus, mask: int) -> dict[str, Gate]:
+    def _unready(self, status: Glance, mask: int) -> dict[str, Gate]:
         readiness = {self.axes.names[i]: status.axes[i].readiness for i in self.axes.indices(mask)}
         return {name: Gate[gate.upper()] for name, gate in readiness.items() if gate != _READY}
 

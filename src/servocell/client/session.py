@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from servocell.client.api import SIMULATION, Api
-from servocell.client.axes import Axes, Vector
+from servocell.client.axes import Axes
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
+from servocell.client.glance import Glance
 from servocell.client.lease import Lease
 from servocell.client.standstill import Standstill
-from servocell.contract.codes import Cause, Commissioning, MotionMode
-from servocell.contract.wire import Binding, Description, ProcessStatus
+from servocell.contract.codes import Cause
+from servocell.contract.wire import Binding, Description
 
 POLL_S = 0.002
 _SETTLING_S = 3.0
@@ -36,17 +37,17 @@ class Session:
         grant = self.lease.grant
         self.lease = Lease(self.api, grant.controller, grant.binding, grant.lease_ms)
 
-    def status(self) -> ProcessStatus:
+    def glance(self) -> Glance:
         self.lease.check()
-        return self.api.status()
+        return self.api.glance()
 
-    def watch(self, timeout: float) -> Iterator[ProcessStatus]:
+    def watch(self, timeout: float) -> Iterator[Glance]:
         """The status, again and again, with one last look when the time is up."""
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
-            yield self.status()
+            yield self.glance()
             time.sleep(POLL_S)
-        yield self.status()
+        yield self.glance()
 
     def halt(self) -> None:
         """Whatever moves and cannot be halted, such as a drive in its Home, is stopped."""
@@ -55,7 +56,7 @@ class Session:
             with self.lease.fenced() as fence:
                 self.api.halt(fence)
         except (Refused, Interrupted):
-            if is_busy(self.status()):
+            if self.glance().busy:
                 self.lease.stop()
 
     def check_not_halted(self, halts: int) -> None:
@@ -72,7 +73,7 @@ class Session:
                 self.halt()
             raise
 
-    def wait_for_standstill(self) -> ProcessStatus:
+    def wait_for_standstill(self) -> Glance:
         """Returns at once if no axis has power."""
         braking = [axis.max_velocity / axis.jog_acceleration for axis in self.description.axes]
         braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
@@ -81,8 +82,8 @@ class Session:
         for status in self.watch(timeout):
             if not (powered := status.core.axis_enable_mask):
                 return status
-            positions = self.axes.holding(actual(status), powered, np.zeros(len(self.axes)))
-            if standstill.reached(status.time_ns, is_busy(status), positions):
+            positions = self.axes.holding(status.position, powered, np.zeros(len(self.axes)))
+            if standstill.reached(status.time_ns, status.busy, positions):
                 return status
         raise TimedOut("still_moving", f"The robot has not come to rest in {timeout:.1f} s.")
 
@@ -98,16 +99,3 @@ class Session:
         explanation = ". ".join(fault.explanation for fault in faults) or removal.explanation
         culprits = dict.fromkeys([removal.axis, *(fault.axis for fault in faults)])
         return Interrupted(removal.cause, explanation, filter(None, culprits), faults)
-
-
-def is_busy(status: ProcessStatus) -> bool:
-    homing = status.core.commissioning_phase != Commissioning.IDLE
-    return homing or status.motion.mode != MotionMode.IDLE
-
-
-def actual(status: ProcessStatus) -> Vector:
-    return np.array([axis.logical_position for axis in status.axes])
-
-
-def held(status: ProcessStatus) -> Vector:
-    return np.array([axis.logical_target for axis in status.axes])

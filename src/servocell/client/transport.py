@@ -14,7 +14,7 @@ from servocell.client.errors import TransportError
 
 # Far below the server's idle timeout, so that it never closes a connection as we reuse it.
 MAX_IDLE_S = 5.0
-_RECEIVE_BYTES = 1 << 17
+_RECEIVE_BYTES = 1 << 16
 
 
 class Endpoint(Protocol):
