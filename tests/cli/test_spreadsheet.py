@@ -32,6 +32,7 @@ def read(text, **options):
         ",time,J1,J2\n4,0,0.25,-1\n5,0.5,0.5,-0.75\n9,1.25,1,0\n",
         "Unnamed: 0,T,j2,j1,Note\n0,0,-1,0.25,go\n1,0.5,-0.75,0.5,\n2,1.25,0,1,stop\n",
         "Time [ms],J1 (rad),J2_rad\n1000,0.25,-1\n1500,0.5,-0.75\n2250,1,0\n",
+        "t (ms);J1;J2\nms;-;-\n0;0,25;-1\n500;0,5;-0,75\n1\xa0250;1;0\n",
         "time,J1,J2\nms,rad,rad\n0,0.25,-1\n500,0.5,-0.75\n1250,1,0\n",
         "t_ns,J1,J2\n1700000000000000001,0.25,-1\n1700000000500000001,0.5,-0.75\n"
         "1700000001250000001,1,0\n",
@@ -85,6 +86,7 @@ def test_a_column_can_be_left_out():
         ("time;J1\n0;0.5\n1;0,7\n", "line 3: '0,7' has a comma, while '0.5' on line 2"),
         ("time (ms)\tJ1\n0\t0\n1,500\t1\n", "line 3: '1,500' could be a decimal or 1500"),
         ("time (ms);J1\n0;0\n1.500;1\n", "line 3: '1.500' could be a decimal or 1500"),
+        ("time,J1,note\n0,?,s\n1,1,\n2,2,\n", "line 2: 'J1' is"),
         ("time,J1\n0,0\n1,\n", "line 3: 'J1' is empty"),
         ("time,J1\n0,0\n1\n", "line 3: 'J1' is empty"),
         ("time,J1\n0,0\n1,nan\n", "line 3: 'J1' is 'nan'"),

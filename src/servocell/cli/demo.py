@@ -19,6 +19,7 @@ from servocell.cli.supervisor import Daemons, launch
 from servocell.client.axes import Vector
 from servocell.client.cell import connect
 from servocell.client.robot import Robot
+from servocell.contract.wire import MAX_LEASE_MS
 
 _WARM_START_S = 4.0
 _SWING_S = 2.0
@@ -70,7 +71,7 @@ def _start(daemons: Daemons) -> None:
 
 
 def _tour(socket: Path) -> None:
-    with connect(socket) as cell, cell.control("rtctl demo") as robot:
+    with connect(socket) as cell, cell.control("rtctl demo", lease_ms=MAX_LEASE_MS) as robot:
         home(robot)
         power_on(robot)
         _swing(robot)

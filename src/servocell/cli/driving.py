@@ -4,12 +4,11 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated
 
 from cyclopts import Parameter
 
 from servocell.cli.failure import Exit, Failure
-from servocell.cli.options import Link
+from servocell.cli.options import Holding
 from servocell.cli.output import printable, say_json, warn
 from servocell.cli.progress import step
 from servocell.client.cell import Cell
@@ -26,15 +25,15 @@ _HOME_OUTCOMES = {
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Driving(Link):
-    rezero: Annotated[bool, Parameter()] = False
+class Driving(Holding):
+    rezero: bool = False
     """On a live cell, allow native Home where there is no Home or anchor. It can move the zero."""
 
     @contextmanager
     def homed(self, cell: Cell, name: str) -> Iterator[Robot]:
         """However the block ends, the robot is halted, and released only at standstill."""
         try:
-            with cell.control(f"rtctl {name}") as robot:
+            with cell.control(f"rtctl {name}", lease_ms=self.lease_ms) as robot:
                 self._home(robot)
                 yield robot
         except KeyboardInterrupt as interrupt:

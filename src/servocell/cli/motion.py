@@ -8,7 +8,7 @@ import numpy as np
 from servocell.cli.driving import DEFAULT_DRIVING, Driving, pose, power_on
 from servocell.cli.failure import Failure
 from servocell.cli.joints import Value, per_axis
-from servocell.cli.options import DEFAULT_LINK, Fraction, Link, Seconds
+from servocell.cli.options import DEFAULT_HOLDING, Fraction, Holding, Seconds
 from servocell.cli.output import say, say_json, warn
 from servocell.cli.progress import POLL_S, Step, step
 from servocell.client.errors import Refused
@@ -110,17 +110,13 @@ def _jog_by_key(robot: Robot, rates: dict[str, float], lifetime_s: float, joggin
             jogging.show(None, f"{pose(robot, rates)}  {remark}")
 
 
-def recover(*, link: Link = DEFAULT_LINK) -> None:
+def recover(*, link: Holding = DEFAULT_HOLDING) -> None:
     """Take control, reset the latched faults, and release. Nothing is powered or moved."""
-    with link.cell() as cell, cell.control("rtctl recover") as robot:
-        recovery = robot.recovery_status()
-        if recovery.faults:
-            recovery = robot.reset_fault()
-        elif not link.json:
-            say("No fault is latched.")
-            return
+    with link.cell() as cell, cell.control("rtctl recover", lease_ms=link.lease_ms) as robot:
+        recovery = robot.reset_fault()  # A drive's alarm needs it even if no fault has latched.
     if link.json:
         say_json(recovery)
         return
     for fault in recovery.outcomes:
         say(f"{fault.name} on {', '.join(robot.axes.named(fault.axis_mask))}: {fault.outcome}")
+    say("No fault is latched.")

@@ -12,7 +12,7 @@ from servocell.cli.output import plain, say_fields, say_json
 from servocell.client.api import DEFAULT_TIMEOUT_S
 from servocell.client.cell import Cell, connect
 from servocell.client.errors import Error, Refused
-from servocell.contract.wire import Fence, Response
+from servocell.contract.wire import DEFAULT_LEASE_MS, Fence, Response
 
 _CONNECTION = Group("Connection and output", sort_key=1)
 
@@ -67,6 +67,13 @@ class Link:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
+class Holding(Link):
+    lease_ms: Annotated[Uint32, Parameter(group=_CONNECTION)] = DEFAULT_LEASE_MS
+    """How long control outlasts a frozen or killed rtctl. The cell may grant less."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
 class Call(Link):
     request_id: Annotated[str | None, Parameter(group=_CONNECTION)] = None
     """Makes a command safe to repeat: the same id gets the first answer. Reads ignore it."""
@@ -86,5 +93,5 @@ class Fenced(Call):
         return Fence(self.session, self.generation)
 
 
-DEFAULT_LINK = Link()
+DEFAULT_HOLDING = Holding()
 DEFAULT_CALL = Call()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -29,7 +30,8 @@ _TIME_NAMES = "time", "t", "times", "timestamp", "elapsed", "elapsed time", "tim
 _INDEX = re.compile(r"unnamed \d+|index|idx|level 0|row|no|nr|id|n|step|sample|point|frame")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):|(?=.*\.))(\d+):(\d\d(?:\.\d+)?)")
-_PLAIN = str.maketrans({",": ".", "−": "-", "_": "?"})  # float() would read 1_0 as 10
+# No-break spaces group thousands. float() would read 1_0 as 10.
+_PLAIN = str.maketrans({",": ".", "−": "-", "\xa0": "", "\u202f": "", "_": "?"})
 
 
 class SheetError(ValueError):
@@ -62,20 +64,21 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
     file = io.StringIO(text, newline=None)
     title, separator, headings = _find_header(file, axes)
     header_line = len(title) + 1
-    lines, rows = _read_rows(file, separator, header_line, len(headings))
-    if rows and any(_words(cell) in units for cell in rows[0] for units in UNITS.values()):
-        lines.pop(0)  # The units have a row of their own.
-        headings = [" ".join(pair).strip() for pair in zip(headings, rows.pop(0), strict=True)]
-    if len(rows) < 2:
-        raise SheetError(f"a motion needs at least 2 rows below the header, not {len(rows)}")
+    width = len(headings)
+    lines, cells = _read_rows(file, separator, header_line, width)
+    if lines and _are_units(cells[:width]):
+        headings = list(map(_with_unit, headings, cells))
+        del lines[0], cells[:width]  # The units had a row of their own.
+    if len(lines) < 2:
+        raise SheetError(f"a motion needs at least 2 rows below the header, not {len(lines)}")
 
     ignored = {_words(heading) for heading in ignore}
-    table = {
-        index: (heading, cells)
-        for index, (heading, *cells) in enumerate(zip(headings, *rows, strict=True))
+    table = [
+        (heading, cells[place::width])
+        for place, heading in enumerate(headings)
         if _words(heading) not in ignored
-    }
-    columns = _choose_columns(list(table.values()), axes, header_line)
+    ]
+    columns = _choose_columns(table, axes, header_line)
     _check_units(list(columns.values()), title, header_line)
     _check_decimal_mark(list(columns.values()), lines, separator)
     time_s = _times(columns.pop(None), lines)
@@ -86,6 +89,17 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
 def _words(text: str) -> str:
     """`J1 [Deg]`, `j1_deg` and `J1/deg` are the same heading."""
     return " ".join(re.findall(r"[^\W_]+|[°\ufffd]", text.casefold()))
+
+
+def _are_units(row: Sequence[str]) -> bool:
+    words = set(map(_words, row))
+    named = any(words & units.keys() for units in UNITS.values())
+    return words == {""} or (named and not any(map(_is_number, row)))
+
+
+def _with_unit(heading: str, cell: str) -> str:
+    unit = _words(cell)
+    return heading if unit in ("", *_words(heading).split()) else f"{heading} ({cell.strip()})"
 
 
 def _recognise(heading: str, axes: Mapping[str, str]) -> _Column | None:
@@ -130,28 +144,29 @@ def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str
 
 def _read_rows(
     file: Iterator[str], separator: str, header_line: int, width: int
-) -> tuple[list[int], list[list[str]]]:
+) -> tuple[list[int], list[str]]:
+    """Each row's line, and the cells of all rows in one list, which is quick to cut in columns."""
     lines: list[int] = []
-    rows = []
+    cells = []
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             line = header_line + reader.line_num
-            if not "".join(row).strip() or row[0].startswith("# "):
+            if not any(map(str.strip, row)) or row[0].startswith("# "):
                 continue
-            if "".join(row[width:]).strip():
+            if len(row) > width and "".join(row[width:]).strip():
                 raise SheetError(
                     f"line {line} has {len(row)} cells, but the header has {width}. Give every "
                     "column a heading; with decimal commas, separate the cells by semicolons"
                 )
             lines.append(line)
-            rows.append(row if len(row) == width else (row + [""] * width)[:width])
-            if len(rows) > MAX_TRAJECTORY_POINTS:
+            cells += row if len(row) == width else (row + [""] * width)[:width]
+            if len(lines) > MAX_TRAJECTORY_POINTS:
                 raise SheetError(f"more than {MAX_TRAJECTORY_POINTS:,} rows; split the motion")
     except csv.Error as error:
         line = max(lines, default=header_line) + 1
         raise SheetError(f"line {line}: {error}; check its quotation marks") from None
-    return lines, rows
+    return lines, cells
 
 
 def _choose_columns(
@@ -268,7 +283,8 @@ def _times(column: _Column, lines: list[int]) -> NDArray[np.float64]:
     if ":" in first:
         read = _clock_seconds if _CLOCK.fullmatch(first) else _date_seconds
         scale, expected = 1, "seconds, or a time such as 00:01:02.5 or 2025-01-31 12:00:00.5,"
-    elapsed = _parse(column, lines, lambda cell: float(read(cell) - read(first)), expected)
+    origin = cache(lambda: read(first))
+    elapsed = _parse(column, lines, lambda cell: float(read(cell) - origin()), expected)
     time_s = _finite(elapsed, column, lines) * scale
     if (backward := np.diff(time_s) < 1e-9).any():
         row = int(backward.argmax()) + 1
