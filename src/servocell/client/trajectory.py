@@ -1,5 +1,6 @@
 """Timed points as arrays: built from a caller's data, checked, and encoded for upload."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from servocell.contract.codes import MAX_TRAJECTORY_POINTS, Limit
 from servocell.contract.wire import Point
 
 MAX_DURATION_S = 1e9  # well within int64 nanoseconds
-_POINTS_PER_CHUNK = 500  # about a millisecond of encoding, after which other threads get a turn
+_POINTS_PER_CHUNK = 250  # under a millisecond of encoding
 _ROUNDING = 1e-12
 
 
@@ -39,6 +40,7 @@ class Trajectory(NamedTuple):
                 point = points[index - first]
                 point.io_mask, point.io_values = self.markers[index]
             yield (b"," if first else b"[") + msgspec.json.encode(points)[1:-1]
+            time.sleep(0)  # hand the GIL to a renewal or a Stop now, not 5 ms later
         yield b"]"
 
 
@@ -118,12 +120,12 @@ def _place(
     markers: Iterable[tuple[float, int, bool]], seconds: Vector
 ) -> dict[int, tuple[int, int]]:
     placed: dict[int, tuple[int, int]] = {}
-    for time, output, value in markers:
-        point = int(np.searchsorted(seconds, time - 1e-6))
-        if point == len(seconds) or not abs(seconds[point] - time) <= 1e-6:
-            raise ValueError(f"An output changes at {time:g} s, which is not one of the times.")
+    for moment, output, value in markers:
+        point = int(np.searchsorted(seconds, moment - 1e-6))
+        if point == len(seconds) or not abs(seconds[point] - moment) <= 1e-6:
+            raise ValueError(f"An output changes at {moment:g} s, which is not one of the times.")
         mask, values = placed.get(point, (0, 0))
         if mask >> output & 1:
-            raise ValueError(f"An output is set twice at {time:g} s.")
+            raise ValueError(f"An output is set twice at {moment:g} s.")
         placed[point] = mask | 1 << output, values | value << output
     return placed
