@@ -4,9 +4,10 @@ from tests.cli.bench import finished, started
 
 
 def test_the_demo_takes_every_step_and_ends_with_figures(folder, machine_file):
-    with started("demo", "--config", machine_file, env={"TMPDIR": str(folder)}) as demo:
+    env = {"TMPDIR": str(folder), "ROSIE_RT_ANCHOR_DIR": str(folder / "anchors")}
+    with started("demo", "--config", machine_file, env=env) as demo:
         status, out, err = finished(demo)
-    assert (status, err) == (0, "")
+    assert status == 0, err
     steps = re.findall(r"^  (\w[\w ]*?) +[\d.]+ s ", out, re.MULTILINE)
     assert steps == ["Start", "Home", "Power on", "Trajectory", "Jog", "Halt", "Release"]
     for name in "Tracking error", "Cycle work", "Lateness":

@@ -1,6 +1,6 @@
 import pytest
 
-from servocell.cli.main import build_app
+from servocell.cli.commands import build_app
 
 COMMANDS = [name for name in build_app() if not name.startswith("-")]
 

@@ -8,7 +8,7 @@ import pytest
 
 from servocell.contract.codes import MotionMode
 from tests.cli.bench import LEASE_MS, finished, records_since, started
-from tests.daemons import eventually
+from tests.daemons import eventually, running_cell
 
 
 def assert_released(cell):
@@ -109,8 +109,6 @@ def test_an_interrupted_move_comes_to_rest_before_power_goes(daemons, cell, numb
 
 
 def test_a_live_cell_is_not_rezeroed_unasked(offline, machine_file, monkeypatch):
-    from tests.daemons import running_cell
-
     monkeypatch.setattr("servocell.client.session.SIMULATION", "something else")
     with running_cell(machine_file) as daemons:
         link = "--socket", daemons.socket, "--lease-ms", LEASE_MS
@@ -123,7 +121,7 @@ def test_a_live_cell_is_not_rezeroed_unasked(offline, machine_file, monkeypatch)
 def test_a_fault_shows_in_status_and_recover_clears_it_once_its_cause_is_gone(rtctl):
     assert rtctl("inject", "drive-alarm", "j2").status == 0
     eventually(lambda: "faulted" in rtctl("status").out)
-    assert rtctl("move", "0").status == 2
+    assert "'rtctl recover' resets" in rtctl("move", "0").err
     assert rtctl("recover", "--json").json["reason"] == "fault_persists"
     assert rtctl("inject", "drive-alarm", "J2", "--clear").status == 0
     assert rtctl("recover").status == 0

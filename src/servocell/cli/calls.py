@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from cyclopts import Parameter
 
 from servocell.cli.failure import Failure
 from servocell.cli.files import read_file
@@ -20,6 +21,8 @@ from servocell.client.lease import RENEWALS_PER_LEASE
 from servocell.client.replies import data_of
 from servocell.contract import wire
 from servocell.contract.jog import JogFrame
+
+Mask = Annotated[Uint32, Parameter(help="One bit for each axis: 63 or 0x3f is the first six.")]
 
 _HOLD_POLL_S = 0.1
 _MAX_IDENTITY_BYTES = 1 << 24  # room for the markers that come with it
@@ -76,30 +79,37 @@ def acquire(
 
 
 def renew(*, link: Fenced) -> None:
+    """Move the deadline to one lease from now, and print the grant."""
     _call(link, Api.renew)
 
 
 def release(*, link: Fenced) -> None:
+    """Remove power at once, with no ramp, and end the session."""
     _call(link, Api.release)
 
 
 def stop(*, link: Fenced) -> None:
+    """Remove power at once, with no ramp. The session goes on under the generation printed."""
     _call(link, Api.stop)
 
 
 def halt(*, link: Fenced) -> None:
+    """Slow any motion to a stop. Power, Arm and the session are kept."""
     _call(link, Api.halt)
 
 
-def enable(*, axis_mask: Uint32, link: Fenced) -> None:
+def enable(*, axis_mask: Mask, link: Fenced) -> None:
+    """Start powering the drives. Motion also needs 'arm'."""
     _call(link, Api.enable, axis_mask)
 
 
 def arm(*, link: Fenced) -> None:
+    """Permit motion on the enabled axes."""
     _call(link, Api.arm)
 
 
-def home(*, axis_mask: Uint32, link: Fenced) -> None:
+def home(*, axis_mask: Mask, link: Fenced) -> None:
+    """Run the drives' native Home. On many drives this calls the present pose zero."""
     with _renewing(link) as api:
         try:
             link.report(api.home(link.fence, axis_mask, request_id=link.request_id))
@@ -108,21 +118,24 @@ def home(*, axis_mask: Uint32, link: Fenced) -> None:
             raise
 
 
-def restore_anchor(*, axis_mask: Uint32, link: Fenced) -> None:
+def restore_anchor(*, axis_mask: Mask, link: Fenced) -> None:
+    """Restore Home from the absolute encoders and the saved anchors, without moving."""
     with _renewing(link) as api:
         link.report(api.restore_anchor(link.fence, axis_mask, request_id=link.request_id))
 
 
 def recovery_status(*, link: Fenced) -> None:
+    """List the latched faults and what each needs. The cell must be without power."""
     _call(link, Api.recovery_status)
 
 
-def reset_fault(*, axis_mask: Uint32 = 0, link: Fenced) -> None:
+def reset_fault(*, axis_mask: Mask = 0, link: Fenced) -> None:
+    """Reset the faults of the axes in the mask (0 is all). This ends the session."""
     with _renewing(link) as api:
         link.report(api.reset_fault(link.fence, axis_mask, request_id=link.request_id))
 
 
-def prepare(*, axis_mask: Uint32, file: Path, identity: Path | None = None, link: Fenced) -> None:
+def prepare(*, axis_mask: Mask, file: Path, identity: Path | None = None, link: Fenced) -> None:
     """Upload a list of points, and print its handle.
 
     Parameters
@@ -157,10 +170,12 @@ def start(*, handle: Uint64, file: Path | None = None, link: Fenced) -> None:
 
 
 def discard(*, handle: Uint64, link: Fenced) -> None:
+    """Free the slot of a handle that has not been started."""
     _call(link, Api.discard_trajectory, handle)
 
 
 def program_prepare(*, file: Path, link: Fenced) -> None:
+    """Upload a .rdt file, and print the identity that 'program-start' needs."""
     with _renewing(link) as api:
         link.report(api.prepare_program(link.fence, read_file(file, wire.MAX_PROGRAM_BYTES)))
 
@@ -177,22 +192,26 @@ def program_start(*, file: Path, link: Fenced) -> None:
 
 
 def io_arm(*, link: Fenced) -> None:
+    """Permit outputs, until the next Stop or loss of power."""
     _call(link, Api.io_arm)
 
 
 def io_disarm(*, link: Fenced) -> None:
+    """Switch all outputs off until I/O is armed again."""
     _call(link, Api.io_disarm)
 
 
 def set_output(name: str, value: Literal["on", "off"], /, *, link: Fenced) -> None:
+    """Switch an output. 'on' lapses after the output's expiry time, at most a second."""
     _call(link, Api.set_outputs, {name: value == "on"})
 
 
 def mark(label: str, *, link: Fenced) -> None:
+    """Record a telemetry_mark event with this label, of at most 128 bytes."""
     _call(link, Api.mark_telemetry, label)
 
 
-def begin_jog(*, axis_mask: Uint32, link: Fenced) -> None:
+def begin_jog(*, axis_mask: Mask, link: Fenced) -> None:
     """Open a jog, and print its generation as 'handle'. It ends unless input follows in time."""
     with link.cell() as cell:
         incarnation, origin_ns, deadline_ns = _longest_input(cell.api, link.fence)
@@ -231,10 +250,12 @@ def update_jog(*velocity: Value, jog_generation: Uint64, sequence: Uint64, link:
 
 
 def end_jog(*, jog_generation: Uint64, link: Fenced) -> None:
+    """End the jog with this generation, which 'begin-jog' printed as its handle."""
     _call(link, Api.end_jog, jog_generation)
 
 
 def legacy_jog(*velocity: Value, timeout_ms: Uint32 = 250, link: Fenced) -> None:
+    """Send velocities, written as for 'rtctl jog', that last 250 ms at most."""
     with link.cell() as cell:
         axes = cell.axes
         rates, mask = axes.spread(per_axis(axes, velocity), "velocity")

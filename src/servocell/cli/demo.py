@@ -1,27 +1,25 @@
 """A short tour of a simulated cell, on whichever machine is given."""
 
-import math
+import os
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from servocell.cli.driving import home, power_on
-from servocell.cli.failure import Failure
 from servocell.cli.figures import batches_until_now, measure, show_figures
 from servocell.cli.motion import jog_for
 from servocell.cli.output import say, warn
 from servocell.cli.progress import POLL_S, step
 from servocell.cli.serve import load_machine
-from servocell.cli.supervisor import Daemons, launch
+from servocell.cli.supervisor import launch
 from servocell.client.axes import Vector
 from servocell.client.cell import connect
 from servocell.client.robot import Robot
 from servocell.contract.wire import MAX_LEASE_MS
 
-_WARM_START_S = 4.0
 _SWING_S = 2.0
 _JOG_S = 0.7
 _HALT_AT = 0.3  # of the move
@@ -41,33 +39,39 @@ def demo(*, config: Path | None = None, profiles: Path | None = None) -> None:
     count = len(compilation.machine.axes)
     say(f"servocell demo: {count} simulated ax{'i' if count == 1 else 'e'}s. No hardware moves.")
     say()
-    with ExitStack() as stack:
-        log = stack.enter_context(tempfile.TemporaryFile())
-        daemons = stack.enter_context(launch(compilation, log=log))
+    # The demo's zeros must not replace the anchors of a cell that matters.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ROSIE_RT_")}
+    with (
+        tempfile.TemporaryFile("a+b", buffering=0) as log,
+        launch(compilation, env=env, log=log) as daemons,
+    ):
+        news = _Relay(log)
         try:
-            _start(daemons)
+            with step("Start") as starting:
+                while not daemons.serving():
+                    news.pass_on()
+                    time.sleep(POLL_S)
+                starting.outcome = "rt-core and rt-control are running"
             _tour(daemons.socket)
         except Exception:
-            try:
-                daemons.check_alive()
-            except Failure:
-                log.seek(0)
-                warn(log.read().decode(errors="replace").rstrip())
-                raise
+            news.pass_on()
+            daemons.check_alive()
             raise
     say()
-    say("Next: 'rtctl up' keeps a cell running, for 'rtctl status', 'rtctl move' and the SDK.")
+    say("Next: 'rtctl up' keeps a cell running, for 'rtctl move' and the Python SDK.")
 
 
-def _start(daemons: Daemons) -> None:
-    with step("Start") as starting:
-        cold_at = time.monotonic() + _WARM_START_S
-        while not daemons.serving():
-            if time.monotonic() > cold_at:
-                say("  The first start compiles the real-time cycle, which takes about 30 s.")
-                cold_at = math.inf
-            time.sleep(POLL_S)
-        starting.outcome = "rt-core and rt-control are running"
+class _Relay:
+    """Prints the daemons' log for them, as their own writes would tear the progress bar."""
+
+    def __init__(self, log: IO[bytes]) -> None:
+        self._log = log
+        self._offset = 0
+
+    def pass_on(self) -> None:
+        if fresh := os.pread(self._log.fileno(), 1 << 16, self._offset):
+            self._offset += len(fresh)
+            warn(fresh.decode(errors="replace").rstrip())
 
 
 def _tour(socket: Path) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from cyclopts import Parameter
@@ -12,9 +12,10 @@ from servocell.cli.options import Holding
 from servocell.cli.output import printable, say_json, warn
 from servocell.cli.progress import step
 from servocell.client.cell import Cell
-from servocell.client.errors import Refused
+from servocell.client.errors import Error, Interrupted, Refused
 from servocell.client.homing import HomeOutcome
 from servocell.client.robot import Robot
+from servocell.contract.codes import Gate
 
 _HOME_OUTCOMES = {
     HomeOutcome.KEPT: "kept",
@@ -37,8 +38,15 @@ class Driving(Holding):
                 self._home(robot)
                 yield robot
         except KeyboardInterrupt as interrupt:
-            notes = getattr(interrupt, "__notes__", ["Interrupted: halted, and control released"])
+            twice = isinstance(interrupt.__context__, KeyboardInterrupt)
+            ending = f"Interrupted: {'power removed' if twice else 'halted'}, and control released"
+            notes = getattr(interrupt, "__notes__", [ending])  # The SDK notes a failed clean-up.
             raise Failure("\n".join(notes), Exit.INTERRUPTED) from None
+        except (Refused, Interrupted) as error:
+            with suppress(Error):
+                if any(Gate[axis.readiness.upper()] == Gate.FAULTED for axis in cell.status().axes):
+                    error.add_note("Once its cause is gone, 'rtctl recover' resets a fault")
+            raise
         if self.json:
             say_json({"position": dict(zip(robot.axes.names, cell.position.tolist(), strict=True))})
 

@@ -11,7 +11,7 @@ from servocell.cli.output import say, say_json
 from servocell.client.axes import Axes
 from servocell.contract import injection
 
-app = App(name="inject")
+app = App(name="inject", help="Faults for a simulated cell, to test recovery code with.")
 
 
 @app.command

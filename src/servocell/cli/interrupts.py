@@ -1,9 +1,16 @@
 """Every request to end becomes KeyboardInterrupt, so that `with` blocks clean up."""
 
+import math
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Shells and wrappers pass a signal on, so one request can come twice. A second request cuts a
+# Halt short, which an echo must not.
+_ECHO_S = 0.5
+
+_last_s = -math.inf
 _held: list[int] | None = None
 
 
@@ -35,6 +42,10 @@ def postponed() -> Iterator[None]:
 
 
 def _interrupt(number: int, frame: object) -> None:
+    global _last_s
+    if time.monotonic() - _last_s < _ECHO_S:
+        return
+    _last_s = time.monotonic()
     if _held is None:
         raise KeyboardInterrupt
     _held.append(number)

@@ -12,10 +12,11 @@ from servocell.contract import wire
 
 _EVENT_ENVELOPE = "sequence", "time_ns", "type", "daemon_incarnation", "adapter_incarnation"
 
-resources = App(name="resources")
+resources = App(name="resources", help="The files of the robot description, such as its URDF.")
 
 
 def describe(*, link: Call = DEFAULT_CALL) -> None:
+    """Show the backend, the pair, the digests, the I/O, and each axis with its limits."""
     with link.cell() as cell:
         described = cell.describe()
         if link.json:
@@ -78,7 +79,11 @@ def events(
 def _details(event: wire.Event) -> str:
     parts = [part for name, part in plain(event).items() if name not in _EVENT_ENVELOPE]
     fields = [field for part in parts for field in flattened(part)]
-    return " ".join(f"{name}={text}" for name, text in fields if text not in ("", "[]"))
+    return " ".join(
+        f"{name}={text}"
+        for name, text in fields
+        if text not in ("", "[]") and not (name.startswith("identity.") and text == "0")
+    )
 
 
 @resources.command(name="list")
@@ -114,15 +119,18 @@ def fetch(name: str, /, *, out: Path, link: Call = DEFAULT_CALL) -> None:
 
 
 def jog_status(*, link: Call = DEFAULT_CALL) -> None:
+    """Show the core's view of the jog: its generation, last input and reasons."""
     with link.cell() as cell:
         link.report(cell.jog_status())
 
 
 def jog_ingress(*, link: Call = DEFAULT_CALL) -> None:
+    """Show how many jog inputs rt-control has refused, and why."""
     with link.cell() as cell:
         link.report(cell.jog_ingress())
 
 
 def jog_clock(*, link: Call = DEFAULT_CALL) -> None:
+    """Show the cell's monotonic clock and its incarnation."""
     with link.cell() as cell:
         link.report(cell.api.jog_clock())

@@ -36,8 +36,7 @@ Seconds = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600)
 @dataclass(frozen=True, kw_only=True)
 class Link:
     socket: Annotated[Path | None, Parameter(group=_CONNECTION)] = None
-    """The cell's control socket. Without it: the cell of 'rtctl up', else the installed one,
-    which may then be moved only if it is a simulation."""
+    """The cell's control socket. A live cell moves only if it is named here."""
 
     json: Annotated[bool, Parameter(group=_CONNECTION)] = False
     """Print one line of JSON for each result."""

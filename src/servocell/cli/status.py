@@ -68,7 +68,7 @@ def _summary(
     yield "Control", f"{owner.controller} (generation {owner.generation})" if owner else "nobody"
     if core.armed or core.axis_enable_mask:
         yield "Power", ("armed" if core.armed else "enabled, not armed", "bold yellow")
-    elif removal and removal.cause != Cause.STOP.name.lower():
+    elif removal and Cause[removal.cause.upper()] not in (Cause.STOP, Cause.FAULT):
         yield "Power", f"off, since {removal.explanation}"
     else:
         yield "Power", "off"

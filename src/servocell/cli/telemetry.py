@@ -25,7 +25,7 @@ from servocell.contract.telemetry import MAX_BATCH_RECORDS, BatchHeader, CycleRe
 
 _RECORDS_AT_ONCE = 64
 
-app = App(name="telemetry")
+app = App(name="telemetry", help="The record that the core keeps of each cycle.")
 
 
 @app.command

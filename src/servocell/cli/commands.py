@@ -1,0 +1,86 @@
+"""The list of commands. A command's module is imported only when that command runs."""
+
+from cyclopts import App, Group, Parameter
+
+# Group: (name, module:function, summary)
+_COMMANDS = {
+    "Run a cell": (
+        ("demo", "demo:demo", "See a simulated cell home, move, jog and halt."),
+        ("up", "serve:up", "Run a simulated cell until interrupted."),
+        ("run", "serve:run", "Compile a machine file and become rt-core."),
+    ),
+    "Files": (
+        ("init", "configure:init", "Write a machine file for a URDF."),
+        ("compile", "configure:compile_", "Compile a machine file for the daemons."),
+        ("validate", "configure:validate", "Compile a machine file and have the core check it."),
+        ("check", "check:check", "Check a .rdt program without a cell."),
+    ),
+    "Move (these take and give up control themselves)": (
+        ("move", "motion:move", "Move to a position."),
+        ("jog", "motion:jog", "Move at a velocity, for a time or while a key is held."),
+        ("play", "play:play", "Play a .rdt program, or a CSV of times and positions."),
+        ("recover", "motion:recover", "Reset the latched faults."),
+    ),
+    "Observe": (
+        ("status", "status:status", "Show what the cell and each axis are doing."),
+        ("describe", "observe:describe", "Show the machine: axes, limits and digests."),
+        ("events", "observe:events", "List or follow the event log."),
+        ("telemetry", "telemetry:app", "Save, sum up or convert the record of every cycle."),
+        ("resources", "observe:resources", "List or download the robot description's files."),
+        ("jog-status", "observe:jog_status", "Show the state of the jog lane."),
+        ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
+        ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
+    ),
+    "Test": (("inject", "inject:app", "Cause a fault in a simulated cell."),),
+    "Single API calls": (
+        ("acquire", "calls:acquire", "Take control, and print the session and generation."),
+        ("renew", "calls:renew", "Extend the lease."),
+        ("release", "calls:release", "Stop, and give up control."),
+        ("stop", "calls:stop", "Remove power at once. This is not an emergency stop."),
+        ("halt", "calls:halt", "Slow to a stop, and hold with power."),
+        ("enable", "calls:enable", "Power the drives."),
+        ("arm", "calls:arm", "Permit motion."),
+        ("home", "calls:home", "Run the drives' native Home, which can move the zero."),
+        ("restore-anchor", "calls:restore_anchor", "Get Home back from the saved anchors."),
+        ("recovery-status", "calls:recovery_status", "List the latched faults."),
+        ("reset-fault", "calls:reset_fault", "Clear the latched faults, and end the session."),
+        ("prepare", "calls:prepare", "Upload a list of points."),
+        ("start", "calls:start", "Start a prepared list of points."),
+        ("discard", "calls:discard", "Drop a prepared list of points."),
+        ("program-prepare", "calls:program_prepare", "Upload a .rdt program."),
+        ("program-start", "calls:program_start", "Start the prepared program."),
+        ("io-arm", "calls:io_arm", "Permit the cell's outputs."),
+        ("io-disarm", "calls:io_disarm", "Switch every output off, and withdraw the permit."),
+        ("set-output", "calls:set_output", "Switch an output until it expires."),
+        ("mark", "calls:mark", "Put a label in the event log."),
+        ("begin-jog", "calls:begin_jog", "Open a jog."),
+        ("update-jog", "calls:update_jog", "Send one velocity to an open jog."),
+        ("end-jog", "calls:end_jog", "End a jog, which slows to a hold."),
+        ("legacy-jog", "calls:legacy_jog", "Send the JSON jog that is meant for test fixtures."),
+    ),
+}
+
+
+def build_app(invoked: str = "") -> App:
+    app = App(
+        name="rtctl",
+        help="Run, move and watch a servocell. New here? Try `rtctl demo`.",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+        result_action="return_value",
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for place, (name, target, summary) in enumerate(commands):
+            text = None if name == invoked else summary  # Its own page has its docstring.
+            app.command(f"servocell.cli.{target}", name, help=text, group=group, sort_key=place)
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("servocell")
