@@ -120,9 +120,9 @@ class Rig:
             await asyncio.sleep(0.01)
 
     async def power_on(self):
+        await self.until(lambda: self.cell.verified_mask == self.all)
         if missing := sum(a.bit for a in self.axes if a.require_home) & ~self.cell.home_mask:
             assert await self.home(missing) == 0
-        await self.until(lambda: self.cell.verified_mask == self.all)
         await self.do(Op.AXIS_ENABLE, mask=self.all)
         await self.do(Op.ARM)
         await self.until(lambda: all(a.readiness == Gate.READY for a in self.axes), 2)

@@ -19,6 +19,8 @@ async def restore(engine: Engine, mailbox: Mailbox, folder: Path | None, request
     machine, cell = engine.machine, engine.cell
     report = Report(topic=Topic.RESTORE, command=Command.from_buffer_copy(request.command))
     saved_epochs = {}
+    if cell.enable_mask:  # No encoder can be read now, and the cycle refuses.
+        report.command.mask = 0
     for index, axis in enumerate(machine.axes):
         if not report.command.mask >> index & 1:
             continue
@@ -54,13 +56,9 @@ def _disagreement(axis: Axis, anchor: Anchor, reading: Reading, offset: int) -> 
     encoder_moved = reading.counts - anchor.encoder_counts
     if abs(moved - encoder_moved) > anchor.tolerance_counts:
         return f"since Home its drive has moved {moved} counts, but its encoder {encoder_moved}"
+    # Counters that wrap together give a pose outside the travel, which is shorter than they are.
     position = (reading.position + offset) / (axis.counts_per_unit * axis.sign)
     margin = anchor.tolerance_counts / axis.counts_per_unit
     if not axis.min_position - margin <= position <= axis.max_position + margin:
         return f"it would stand at {position:.6g} {axis.unit}, outside its travel"
-    # Both counters may wrap together. That shows as a pose outside the travel, unless it is long.
-    travel_counts = (axis.max_position - axis.min_position + 2 * margin) * axis.counts_per_unit
-    ambiguous = axis.encoder is not None and travel_counts >= 2**axis.encoder.bits
-    if ambiguous and abs(moved) > anchor.tolerance_counts:
-        return "its travel is longer than its encoder's range, so only the saved pose is certain"
     return ""

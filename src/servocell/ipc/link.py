@@ -7,6 +7,7 @@ import socket
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,7 @@ class CoreLink:
         self.telemetry = RingReader(
             RingShape.of(self.machine),
             mmap.mmap(ring_fd, 0, prot=mmap.PROT_READ),
-            lambda: self._word(Cell, "recorded"),
+            partial(self._words.__getitem__, offset_of(Cell, "recorded") // 8),  # holds no link
         )
         self._snapshot = Cell.from_buffer_copy(self._memory)
         self._notices_taken = self._word(NoticeRing, "head", _NOTICES)
