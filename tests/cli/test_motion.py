@@ -2,6 +2,7 @@ import math
 import os
 import pty
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,14 +109,23 @@ def test_an_interrupted_move_comes_to_rest_before_power_goes(daemons, cell, numb
     assert cell.position[0] < 1.8
 
 
-def test_a_live_cell_is_not_rezeroed_unasked(offline, machine_file, monkeypatch):
+def type_at_a_terminal(monkeypatch, line):
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: line))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+
+
+@pytest.mark.parametrize(("flags", "answer"), [(["--rezero"], "\n"), ([], "yes\n")])
+def test_a_live_cell_is_not_rezeroed_unasked(offline, machine_file, monkeypatch, flags, answer):
     monkeypatch.setattr("servocell.client.session.SIMULATION", "something else")
     with running_cell(machine_file) as daemons:
         link = "--socket", daemons.socket, "--lease-ms", LEASE_MS
         refused = offline("move", "0", *link)
         assert (refused.status, "--rezero" in refused.err) == (2, True)
+        type_at_a_terminal(monkeypatch, "\n")
+        assert "Type 'yes'" in offline("move", "0", *link).err
         assert offline("status", *link[:2], "--json").json["core"]["home_epoch"] == 0
-        assert "drives' own Home" in offline("move", "0", "--rezero", *link).out
+        type_at_a_terminal(monkeypatch, answer)
+        assert "drives' own Home" in offline("move", "0", *flags, *link).out
 
 
 def test_a_fault_shows_in_status_and_recover_clears_it_once_its_cause_is_gone(rtctl):

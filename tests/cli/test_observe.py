@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+from servocell.config.compiler import BUILT_IN_CELL
 from tests.cli.bench import LEASE_MS, finished, press_ctrl_c, started
+from tests.daemons import running_cell
 
 ODD = "[/bold] :smile: \x1b[2J\x9b\u202e"
 
@@ -68,6 +70,14 @@ def test_telemetry_is_saved_and_converted_cycle_for_cycle(rtctl, offline, cell, 
         cut = offline("telemetry", "dump-to-jsonl", saved)
         assert (cut.status, "no whole telemetry batch" in cut.err) == (1, True)
     assert rtctl("telemetry", "summary", "--last", 0.1, "--json").json["work_ns"]["max"] > 0
+
+
+def test_a_resource_is_fetched_by_its_digest(offline, folder):
+    with running_cell() as daemons:
+        link = "--socket", daemons.socket, "--timeout", 60
+        listed = {one["path"]: one for one in offline("resources", "list", "--json", *link).json}
+        offline("resources", "fetch", listed["robot.urdf"]["sha256"], "--out", folder / "u", *link)
+    assert (folder / "u").read_bytes() == BUILT_IN_CELL.with_suffix(".urdf").read_bytes()
 
 
 def test_an_unknown_resource_writes_no_file(rtctl, folder):

@@ -35,6 +35,13 @@ def test_rows_that_start_at_speed_are_eased_in(rtctl, cell, folder):
     assert cell.position[0] == pytest.approx(0.2, abs=1e-3)
 
 
+def test_rows_may_lie_exactly_on_a_limit(rtctl, cell, folder):
+    (folder / "edge.csv").write_text("t,J2\n0,1\n0.2,0.95\n0.4,1\n0.5,1\n")
+    result = rtctl("play", folder / "edge.csv", "--approach-speed", 1)
+    assert result.status == 0, result.err
+    assert cell.position[1] == pytest.approx(1, abs=1e-3)
+
+
 def test_a_program_is_played_from_its_first_sample(rtctl, cell, folder):
     assert rtctl("play", program(folder / "a.RDT", 0.3)).status == 0
     assert cell.position == pytest.approx([0.3, 0], abs=1e-3)

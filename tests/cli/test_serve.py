@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import servocell
+from servocell.cli import serve
 from tests.cli.bench import MACHINE, finished, press_ctrl_c, started, state_of
 from tests.daemons import eventually
 
@@ -89,8 +90,6 @@ def test_up_says_so_when_the_core_dies(folder, machine_file):
 
 
 def test_a_live_machine_is_simulated_only_when_asked(offline, monkeypatch, machine_file):
-    from servocell.cli import serve
-
     compilation = serve.compile_file(machine_file)
     compilation.machine.backend = "live"
     monkeypatch.setattr(serve, "compile_file", lambda *_: compilation)

@@ -102,6 +102,9 @@ def _swing(robot: Robot) -> None:
     times = np.linspace(0, _SWING_S, 201)
     sin, cos = np.sin(omega * times), np.cos(omega * times)
     with step("Trajectory") as swinging:
+        # An axis whose Home is at a limit may be held a hair outside, where it cannot return.
+        inset = np.minimum(axes.tolerance, np.abs(room) / 4)
+        robot.move_to(robot.target.clip(axes.min_position + inset, axes.max_position - inset))
         positions = robot.target + np.outer(sin**4, reach)
         velocities = np.outer(4 * omega * sin**3 * cos, reach)
         swinging.follow(robot.follow(times, positions, velocities, wait=False))
