@@ -1,53 +1,65 @@
 """A machine with every default, profile and URDF value resolved: all that the daemons read.
 
-Positions are logical (rad or m) unless a name ends in `_counts`.
+Positions are logical (rad or m) unless a name ends in `_counts`. The file schema reuses the
+structs that a file states as they are, which is why those carry ranges and defaults.
 """
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
+INT32_MAX = 2**31 - 1
+
+U8 = Annotated[int, Meta(ge=0, le=0xFF)]
+U16 = Annotated[int, Meta(ge=0, le=0xFFFF)]
+U32 = Annotated[int, Meta(ge=0, le=0xFFFFFFFF)]
+Nonzero16 = Annotated[int, Meta(ge=1, le=0xFFFF)]
+SyncManager = Annotated[int, Meta(ge=0, le=15)]
+Mode = Annotated[int, Meta(ge=-128, le=127)]
+SignalBit = Annotated[int, Meta(ge=0, le=31)]
+Text = Annotated[str, Meta(max_length=1000)]
 ObjectType = Literal["u8", "i8", "u16", "i16", "u32", "i32"]
 Polarity = Literal["active_high", "active_low"]
 
 
-class Value(msgspec.Struct, forbid_unknown_fields=True):
-    pass
+class Value(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Defaults are left out when stored or digested, so a later field changes no old digest."""
 
 
 class DriveObject(Value):
-    index: int
-    subindex: int
+    index: Nonzero16
+    subindex: U8
     type: ObjectType
 
 
 class PdoEntry(Value):
     semantic: str
-    index: int
-    subindex: int
-    bits: int  # a multiple of 8
+    index: U16
+    subindex: U8
+    bits: Annotated[int, Meta(ge=1, le=32)]  # a multiple of 8
 
 
-class EtherCat(Value):
-    vendor_id: int
-    product_code: int
-    revision_no: int
-    rx_pdo: int
-    tx_pdo: int
-    rx_sync: int
-    tx_sync: int
-    dc_quantum_ns: int
-    dc_assign_activate: int
+class EtherCat(Value, kw_only=True):
+    vendor_id: U32
+    product_code: U32
+    revision_no: U32 = 0
+    rx_pdo: Nonzero16 = 0x1600
+    tx_pdo: Nonzero16 = 0x1A00
+    rx_sync: SyncManager = 2
+    tx_sync: SyncManager = 3
+    dc_quantum_ns: U32 = 0
+    dc_assign_activate: U16 = 0x0300
     rx_layout: tuple[PdoEntry, ...]
     tx_layout: tuple[PdoEntry, ...]
 
 
 class SetMode(Value, tag_field="op", tag="set_mode"):
-    value: int
+    value: Mode
 
 
 class RestoreMode(Value, tag_field="op", tag="restore_mode"):
-    value: int
+    value: Mode
 
 
 class WriteSdo(DriveObject, tag_field="op", tag="write_sdo"):
@@ -59,12 +71,12 @@ class WaitSdo(DriveObject, tag_field="op", tag="wait_sdo"):
 
 
 class ControlwordSequence(Value, tag_field="op", tag="controlword_sequence"):
-    values: tuple[int, ...]
+    values: Annotated[tuple[U16, ...], Meta(min_length=1, max_length=8)]
 
 
 class WaitStatusword(Value, tag_field="op", tag="wait_statusword"):
-    all_set_mask: int
-    all_clear_mask: int
+    all_set_mask: U16
+    all_clear_mask: U16
 
 
 class RefreshTruth(Value, tag_field="op", tag="refresh_truth"):
@@ -88,10 +100,10 @@ HomeStep = (
 
 
 class NativeHome(Value):
-    steady_state_mode: int
-    commissioning_mode: int
+    steady_state_mode: Mode
+    commissioning_mode: Mode
     truth_source: DriveObject
-    transaction: tuple[HomeStep, ...]
+    transaction: Annotated[tuple[HomeStep, ...], Meta(min_length=1, max_length=64)]
 
 
 class StartupWrite(DriveObject):
@@ -103,7 +115,7 @@ class Signal(Value):
     """One bit of a cyclic input."""
 
     semantic: str
-    bit: int
+    bit: SignalBit
 
 
 class Brake(Value):
@@ -125,9 +137,12 @@ class CollisionWatchdog(Value):
 class AnchorSource(Value):
     """A 64-bit encoder count, read by SDO as two 32-bit halves."""
 
-    index: int
-    low_subindex: int
-    high_subindex: int
+    index: Nonzero16
+    low_subindex: U8
+    high_subindex: U8
+    name: Text = ""
+    identity_name: Text = ""
+    version: U32 = 0
 
 
 class AbsoluteEncoder(Value):
@@ -146,13 +161,13 @@ class AbsoluteEncoder(Value):
     start_alignment_floor_counts: int
 
 
-class Alarm(Value):
-    code: str
-    text: str
-    error_code: int
-    aux_code: int | None
-    resettable: bool
-    invalidates_home: bool
+class Alarm(Value, kw_only=True):
+    code: Text
+    text: Text = ""
+    error_code: Nonzero16
+    aux_code: U16 | None = None
+    resettable: bool = True
+    invalidates_home: bool = False
 
 
 class DriveProfile(Value):
@@ -168,7 +183,7 @@ class DriveProfile(Value):
 
 
 class ExternalEnable(Value):
-    bit_index: int
+    bit_index: SignalBit
     polarity: Polarity
 
 
@@ -200,6 +215,7 @@ class Axis(Value):
     external_enable: ExternalEnable | None
     coordinate_identity: str  # sorted key=value lines; empty without an absolute encoder
     coordinate_identity_sha256: str
+    urdf_joint: str | None = None
 
 
 class IoInput(Value):
@@ -227,13 +243,24 @@ class IoTerminal(Value):
     product_code: int
     inputs: tuple[IoInput, ...]
     outputs: tuple[IoOutput, ...]
+    ethercat: EtherCat | None = None  # its two entries are `outputs` and `inputs`
 
 
 class UnusedSlave(Value):
-    slave_position: int
-    vendor_id: int
-    product_code: int
-    revision: int | None
+    slave_position: U16
+    vendor_id: U32
+    product_code: U32
+    revision: U32 | None = None
+
+
+class BusBringup(Value, frozen=True):
+    startup_passive_ms: U32 = 0
+    wait_before_safeop_ms: U32 = 250
+    preop_safeop_timeout_ms: U32 = 5000
+    safeop_op_timeout_ms: U32 = 5000
+    explicit_pdo_config: bool = False
+    disable_output_watchdog: bool = False
+    no_dc: bool = False
 
 
 class Bus(Value):
@@ -242,6 +269,7 @@ class Bus(Value):
     lost_frames_in_a_row: int
     lost_frames_span_ns: int
     lost_frames_per_1000_cycles: int  # at most 100
+    bringup: BusBringup = BusBringup()
 
 
 class Resource(Value):
@@ -256,6 +284,15 @@ class Robot(Value):
     robot_description_sha256: str
     machine_planning_calibration_sha256: str
     resources: tuple[Resource, ...]
+    meshes: dict[str, str] = {}  # a mesh's filename in the URDF → its resource's path
+
+
+class Dumps(Value, frozen=True):
+    """The budget for saved telemetry."""
+
+    dump_count: Annotated[int, Meta(ge=1, le=100)] = 20
+    dump_bytes: Annotated[int, Meta(ge=529_680, le=2**50)] = 512 << 20
+    directory: Annotated[str, Meta(pattern="^/", description="an absolute path")] | None = None
 
 
 class Machine(Value):
@@ -276,6 +313,8 @@ class Machine(Value):
     configuration_sha256: str
     machine_sha256: str
     deployment_sha256: str
+    dumps: Dumps = Dumps()
+    deployment: dict[str, Any] = {}  # what the file says of the host; only ever digested
 
     @property
     def axis_mask(self) -> int:
