@@ -314,7 +314,7 @@ class Machine(Value):
     machine_sha256: str
     deployment_sha256: str
     dumps: Dumps = Dumps()
-    deployment: dict[str, Any] = {}  # what the file says of the host; only ever digested
+    deployment: dict[str, Any] = {}  # what the file says of its host; only ever digested
 
     @property
     def axis_mask(self) -> int:

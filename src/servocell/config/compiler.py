@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from servocell.config.axes import compile_axis
 from servocell.config.compiled import Axis, Bus, Dumps, IoTerminal, Machine
-from servocell.config.decoding import decode
+from servocell.config.decoding import decode, is_note
 from servocell.config.digests import digested
 from servocell.config.documents import Document, checked, read_document
 from servocell.config.errors import Place, claim
@@ -25,6 +25,8 @@ SIMULATED_TERMINAL = "dio_terminal"
 TELEMETRY_RECORD_BYTES = 5392  # A test holds this to the layout, whose module loads NumPy.
 _MAX_RING_BYTES = 2 << 30
 _DEFAULT_RETENTION_MS = 100_000
+# Top-level keys with one of these words describe the installation, which flags set up.
+_DEPLOYMENT_WORDS = {"host", "hostname", "nic", "socket", "sockets", "pair", "user", "users"}
 # The ceilings of a lease and of a jog input's age.
 _LINK_NS = {"lan": (500_000_000, 250_000_000), "internet": (3_000_000_000, 750_000_000)}
 
@@ -50,9 +52,15 @@ def builtin_cell() -> Compilation:
 
 
 def _compile(document: Document, folder: Path, profiles: Path | None, at: Place) -> Compilation:
-    file = decode(document, MachineFile, at)
+    deployment = {
+        key: value
+        for key, value in document.items()
+        if _DEPLOYMENT_WORDS.intersection(str(key).split("_")) and not is_note(key, value)
+    }
+    settings = {key: value for key, value in document.items() if key not in deployment}
+    file = decode(settings, MachineFile, at)
     library = Library(folder, profiles)
-    warnings: list[str] = []
+    warnings = [f"{at / key}: sets nothing, and enters only the digests" for key in deployment]
     binding = bind(file, folder, at, warnings)
     if not binding.axes:
         raise (at / "axes").error("missing; a machine needs at least one axis")
@@ -79,6 +87,7 @@ def _compile(document: Document, folder: Path, profiles: Path | None, at: Place)
         priority=file.runtime.priority,
         telemetry_retention_ms=_retention_ms(file, at / "runtime" / "telemetry" / "retention_ms"),
         dumps=Dumps(telemetry.dump_count, telemetry.dump_bytes, telemetry.directory),
+        deployment=deployment,
         configuration_sha256="",
         machine_sha256="",
         deployment_sha256="",

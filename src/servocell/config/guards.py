@@ -86,9 +86,7 @@ class Guards(NamedTuple):
         if watchdog is None or watchdog.disabled:
             if watchdog and not watchdog.reason:
                 raise (at / "reason").error("missing; say why the watchdog is disabled")
-            why = (
-                f"disabled: {shown(watchdog.reason)}" if watchdog else "no thresholds are declared"
-            )
+            why = f"disabled: {shown(watchdog.reason)}" if watchdog else "it has no thresholds"
             warnings.append(
                 f"{self.at}: the collision watchdog of {shown(self.table.name)} is off ({why})"
             )

@@ -62,7 +62,7 @@ def stated(value: T | None, simulated_default: T, file: MachineFile, at: Place) 
     if file.simulated:
         return simulated_default
     raise at.error(
-        'missing; a live machine must state it (only backend = "simulation" has a default)'
+        'missing; a live machine must state it (only backend = "simulation" assumes one)'
     )
 
 

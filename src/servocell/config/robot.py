@@ -128,7 +128,9 @@ def _from_description(pin: Pin, folder: Path, at: Place) -> _Source:
         joint = Joint(None, defined, definition.defaults)
         if (name := defined.urdf_joint) is not None:
             if name not in urdf.joints:
-                raise (here / "urdf_joint").refuse(name, _no_joint(name, urdf.joints, urdf.passive))
+                raise (here / "urdf_joint").refuse(
+                    name, no_such_joint(name, urdf.joints, urdf.passive)
+                )
             claim(mapped, name, here / "urdf_joint")
             if defined.mechanical_travel and urdf.joints[name].travel:
                 problem = f"{_FIXED}: the URDF sets this joint's travel; remove this key"
@@ -152,7 +154,7 @@ def _bind_axes(
 
     def take(name: str, here: Place) -> Joint:
         if name not in source.joints:
-            raise here.refuse(name, _no_joint(name, source.joints, source.passive))
+            raise here.refuse(name, no_such_joint(name, source.joints, source.passive))
         claim(taken, name, here)
         return source.joints[name]
 
@@ -181,7 +183,7 @@ def _bind_axes(
     return axes
 
 
-def _no_joint(name: str, joints: dict[str, Any], passive: dict[str, str]) -> str:
+def no_such_joint(name: str, joints: dict[str, Any], passive: dict[str, str]) -> str:
     if name in passive:
         return f"this joint {passive[name]}, so it is not an axis; remove it"
     return f"the robot has no such joint; {suggestion(name, joints)}"
@@ -268,9 +270,7 @@ def _with_urdf(
         here = at / "limits" / key
         limits[key] = merged(getattr(table.limits, key), given, here)
         if limits[key] is None and lack:
-            raise here.error(
-                f"missing; the URDF gives {joint.type} {called} no {lack}: state it here"
-            )
+            raise here.error(f"missing; state it, as the URDF gives {called} no {lack}")
     acceleration = merged(table.max_acceleration, acceleration, at / "max_acceleration")
     return replace(
         table,
