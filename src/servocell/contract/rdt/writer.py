@@ -101,7 +101,10 @@ def write_program(
     )
     text = msgspec.json.encode(header, enc_hook=_plain)
     data = b"".join([len(text).to_bytes(LENGTH_BYTES), text, blocks])
-    place_markers(read_program(data))
+    program = read_program(data)
+    if (program.time_ns[1:] <= program.time_ns[:-1]).any():
+        raise RdtError("time_grid_invalid", f"dt_s is {dt_s}; times must rise in 63 bits of ns")
+    place_markers(program)
     return data
 
 
