@@ -7,7 +7,7 @@ structs that a file states as they are, which is why those carry ranges and defa
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 INT32_MAX = 2**31 - 1
 
@@ -253,7 +253,7 @@ class UnusedSlave(Value):
     revision: U32 | None = None
 
 
-class BusBringup(Value, frozen=True):
+class BusBringup(Value):
     startup_passive_ms: U32 = 0
     wait_before_safeop_ms: U32 = 250
     preop_safeop_timeout_ms: U32 = 5000
@@ -269,7 +269,7 @@ class Bus(Value):
     lost_frames_in_a_row: int
     lost_frames_span_ns: int
     lost_frames_per_1000_cycles: int  # at most 100
-    bringup: BusBringup = BusBringup()
+    bringup: BusBringup = field(default_factory=BusBringup)
 
 
 class Resource(Value):
@@ -287,7 +287,7 @@ class Robot(Value):
     meshes: dict[str, str] = {}  # a mesh's filename in the URDF → its resource's path
 
 
-class Dumps(Value, frozen=True):
+class Dumps(Value):
     """The budget for saved telemetry."""
 
     dump_count: Annotated[int, Meta(ge=1, le=100)] = 20
@@ -313,7 +313,7 @@ class Machine(Value):
     configuration_sha256: str
     machine_sha256: str
     deployment_sha256: str
-    dumps: Dumps = Dumps()
+    dumps: Dumps = field(default_factory=Dumps)
     deployment: dict[str, Any] = {}  # what the file says of its host; only ever digested
 
     @property

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
-from servocell.config.compiled import Resource, Text
+from servocell.config.compiled import Resource, Text, Value
 from servocell.config.decoding import decode
 from servocell.config.documents import Document, parse_document, read_bytes
 from servocell.config.errors import Place, claim
@@ -21,7 +21,6 @@ from servocell.config.schema import (
     Position,
     Positive,
     Sign,
-    Table,
 )
 from servocell.contract.codes import MAX_AXES
 
@@ -33,18 +32,18 @@ CALIBRATION = "machine_planning_calibration.json"
 MANIFEST_SCHEMA: Literal["rosie.robot-manifest.v1"] = "rosie.robot-manifest.v1"
 
 
-class Manifest(Table):
+class Manifest(Value):
     schema: Literal["rosie.robot-manifest.v1"]
     model_id: Text
     files: Annotated[tuple[Text, ...], Meta(min_length=1, max_length=MAX_RESOURCES - 2)]
 
 
-class Travel(Table):
+class Travel(Value):
     min: Position
     max: Position
 
 
-class DefinedJoint(Table):
+class DefinedJoint(Value):
     name: Name
     urdf_joint: Text | None
     kind: Literal["arm", "positioner", "external"]
@@ -57,17 +56,17 @@ class DefinedJoint(Table):
     mechanical_travel: Travel | None = None
 
 
-class JointDefaults(Table):
+class JointDefaults(Value):
     drive_profile: Name
     home_policy: Literal["required", "optional"]
     coordinate_evidence_mode: Literal["multi_turn"]
 
 
-class HomeCalibration(Table):
+class HomeCalibration(Value):
     identity: Literal["home_calibration"]
 
 
-class Definition(Table):
+class Definition(Value):
     schema: Literal["rosie.robot-definition.v1"]
     robot_id: Name
     name: Text
@@ -77,7 +76,7 @@ class Definition(Table):
     joints: Annotated[tuple[DefinedJoint, ...], Meta(min_length=1, max_length=MAX_AXES)]
 
 
-class PlannedJoint(Table):
+class PlannedJoint(Value):
     acceleration_rad_s2: Positive
 
 

@@ -65,7 +65,7 @@ def _toml(data: bytes) -> Document:
     text = data.decode("utf-8-sig")
     if any(line.count(".") > _MAX_DOTS_IN_A_LINE for line in text.split("\n")):
         raise RecursionError
-    return tomllib.loads(text)
+    return tomllib.loads(text + "\n")  # so that a mistake on the last line has a line number
 
 
 def _table(pairs: list[tuple[str, Any]]) -> Document:

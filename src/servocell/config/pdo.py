@@ -10,7 +10,7 @@ MAX_ENTRIES = 32
 
 class Semantic(NamedTuple):
     bits: int
-    index: int | None = None  # its object in CiA402, where it has one
+    standard_index: int | None = None  # its object in CiA402
     required: bool = False
 
 
@@ -39,7 +39,9 @@ TX = {
     "continuous_pos": Semantic(32),
     "continuous_valid": Semantic(16),
 }
-_STANDARD = {known.index: name for name, known in (RX | TX).items() if known.index}
+_STANDARD = {
+    known.standard_index: name for name, known in (RX | TX).items() if known.standard_index
+}
 
 
 def input_bits(ethercat: EtherCat) -> dict[str, int]:
@@ -65,7 +67,8 @@ def check_layouts(ethercat: EtherCat, at: Place) -> None:
                 claim(objects, _object(entry), here / "index")
         for name, semantic in known.items():
             if semantic.required and name not in semantics:
-                raise (at / key).error(f'needs an entry for "{name}" (0x{semantic.index:04X})')
+                problem = f'needs an entry for "{name}" (0x{semantic.standard_index:04X})'
+                raise (at / key).error(problem)
 
 
 def check_sync_managers(ethercat: EtherCat, at: Place) -> None:

@@ -19,6 +19,7 @@ from servocell.config.compiled import (
     RefreshTruth,
     StartupWrite,
     Text,
+    Value,
     WaitSdo,
     WaitStatusword,
     WriteSdo,
@@ -28,7 +29,7 @@ from servocell.config.digests import canonical, sha256
 from servocell.config.documents import Document
 from servocell.config.errors import Place, claim, suggestion
 from servocell.config.library import Found
-from servocell.config.schema import BrakeTable, Counts, LagMs, Positive, Sign, Table, WatchdogTable
+from servocell.config.schema import BrakeTable, Counts, LagMs, Positive, Sign, WatchdogTable
 
 MAX_STARTUP_WRITES = 32
 MAX_HOME_ALARMS = 8
@@ -58,12 +59,12 @@ _RESETTABLE_AUX_SOURCE = DriveObject(0x203F, 0, "u32")
 Duration = Annotated[int, Meta(ge=1, le=60 * 10**9)]
 
 
-class Address(Table):
+class Address(Value):
     index: Nonzero16
     subindex: U8
 
 
-class StartupSetting(Table):
+class StartupSetting(Value):
     type: ObjectType
     object: Address
     min: int | None = None
@@ -72,7 +73,7 @@ class StartupSetting(Table):
     env_var: Text | None = None
 
 
-class Evidence(Table):
+class Evidence(Value):
     source: Literal["pdo", "a6ec_sdo"]
     maximum_physical_speed_counts_per_second: Annotated[int, Meta(ge=1, le=2**53)]
     maximum_acquisition_age_ns: Duration
@@ -87,12 +88,12 @@ class Evidence(Table):
     anchor_source: AnchorSource | None = None
 
 
-class FaultReset(Table):
+class FaultReset(Value):
     leave_fault_ms: Annotated[int, Meta(ge=1, le=500)] = 200
     resettable_alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
 
 
-class ProfileFile(Table):
+class ProfileFile(Value):
     ethercat: EtherCat
     schema_version: Literal[1] = 1
     simulation_only: bool = False
@@ -102,10 +103,10 @@ class ProfileFile(Table):
     native_home: NativeHome | None = None
     startup_schema: dict[str, StartupSetting] = field(default_factory=dict)
     startup_defaults: dict[str, int] = field(default_factory=dict)
-    brake: BrakeTable = BrakeTable()
+    brake: BrakeTable = field(default_factory=BrakeTable)
     collision_watchdog: WatchdogTable | None = None
     coordinate_evidence: Evidence | None = None
-    fault_reset: FaultReset = FaultReset()
+    fault_reset: FaultReset = field(default_factory=FaultReset)
     alarm_aux_source: DriveObject | None = None
     alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
 

@@ -57,13 +57,13 @@ class Resources:
                 left_out.append(error)
         if left_out:
             warnings.append(
-                f"{urdf}: {len(left_out)} of {len(filenames)} meshes are not served, "
+                f"{urdf.name}: {len(left_out)} of {len(filenames)} meshes are not served, "
                 f"which only affects viewers; the first is {left_out[0]}"
             )
         return paths
 
     def _add_mesh(self, filename: str, folder: Path) -> str:
-        at = Place(shown(filename))
+        at = Place(shown(filename.rpartition("/")[2]))
         relative = PurePosixPath(filename.removeprefix(_PACKAGE).replace("\\", "/"))
         places = _places(relative, filename.startswith(_PACKAGE), folder)
         file = next(filter(_is_mesh, places), None)

@@ -47,16 +47,12 @@ IoBit = Annotated[int, Meta(ge=0, le=MAX_IO_POINTS - 1)]
 Sign = Literal[1, -1]
 
 
-class Table(Value, frozen=True):
-    """Frozen, so that an empty one can be a default."""
-
-
-class GearRatio(Table):
+class GearRatio(Value):
     numerator: Natural32
     denominator: Natural32 = 1
 
 
-class Limits(Table):
+class Limits(Value):
     min: Position | None = None
     max: Position | None = None
     max_velocity: Positive | None = None
@@ -68,7 +64,7 @@ class Limits(Table):
     completion_timeout_ms: Natural32 | None = None
 
 
-class BrakeTable(Table):
+class BrakeTable(Value):
     present: bool | None = None
     gravity_axis: bool | None = None
     release_delay_ms: U32 | None = None
@@ -79,12 +75,12 @@ class BrakeTable(Table):
     released_signal: Signal | None = None
 
 
-class BrakeOverride(Table):
+class BrakeOverride(Value):
     present: bool
     reason: Reason
 
 
-class WatchdogTable(Table):
+class WatchdogTable(Value):
     torque_abs_max_raw: Annotated[int, Meta(ge=1, le=1000)] | None = None
     following_error_counts_max: Natural32 | None = None
     sustained_cycles: Annotated[int, Meta(ge=2, le=1000)] | None = None
@@ -93,11 +89,11 @@ class WatchdogTable(Table):
     reason: Reason | None = None
 
 
-class Diagnostics(Table):
+class Diagnostics(Value):
     external_enable_input: ExternalEnable | None = None
 
 
-class AxisTable(Table):
+class AxisTable(Value):
     name: Name | None = None
     robot_joint: Text | None = None
     slave_position: U16 | None = None
@@ -112,66 +108,66 @@ class AxisTable(Table):
     coordinate_evidence_mode: Literal["multi_turn"] = "multi_turn"
     require_home: bool | None = None
     home_position: Position | None = None
-    limits: Limits = Limits()
+    limits: Limits = field(default_factory=Limits)
     max_acceleration: Positive | None = None
-    brake: BrakeTable = BrakeTable()
+    brake: BrakeTable = field(default_factory=BrakeTable)
     brake_override: BrakeOverride | None = None
     startup: dict[str, int] = field(default_factory=dict)
     collision_watchdog: WatchdogTable | None = None
-    diagnostics: Diagnostics = Diagnostics()
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
 
 class Telemetry(Dumps):
     retention_ms: Annotated[int, Meta(ge=100, le=3_600_000)] | None = None
 
 
-class Runtime(Table):
+class Runtime(Value):
     cpu: Annotated[int, Meta(ge=0, le=1023)] | None = None
     priority: Annotated[int, Meta(ge=1, le=99)] | None = None
-    telemetry: Telemetry = Telemetry()
+    telemetry: Telemetry = field(default_factory=Telemetry)
 
 
-class Control(Table):
+class Control(Value):
     link_profile: Literal["lan", "internet"] = "lan"
     max_grant_lease_ns: Annotated[int, Meta(ge=10**6, le=10**10)] | None = None
     max_jog_input_age_ns: Annotated[int, Meta(ge=1, le=2 * 10**9)] | None = None
 
 
-class LostFrames(Table):
+class LostFrames(Value):
     in_a_row: Annotated[int, Meta(ge=0, le=100)] = 2
     span_ns: Annotated[int, Meta(ge=0, le=10**9)] = 4_000_000
     per_1000_cycles: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
-class BusTable(Table):
+class BusTable(Value):
     unknown_slaves: Literal["refuse", "hold"] = "refuse"
     unknown_slaves_note: Reason | None = None
     hold_on_robot_acknowledged: bool = False
     hold_on_robot_note: Reason | None = None
     unused_slaves: Annotated[tuple[UnusedSlave, ...], Meta(max_length=256)] = ()
-    lost_frames: LostFrames = LostFrames()
+    lost_frames: LostFrames = field(default_factory=LostFrames)
 
 
-class Pin(Table):
+class Pin(Value):
     path: Text
     sha256: Digest
 
 
-class RobotTable(Table):
+class RobotTable(Value):
     urdf: Text | None = None
     robot_description: Pin | None = None
     machine_planning_calibration: Pin | None = None
     absent_joints: tuple[Text, ...] = ()
 
 
-class InputTable(Table):
+class InputTable(Value):
     name: IoName
     bit: IoBit
     polarity: Polarity = "active_high"
     kind: Literal["fast", "supervisory"] = field(name="class", default="supervisory")
 
 
-class OutputTable(Table):
+class OutputTable(Value):
     name: IoName
     bit: IoBit
     readback_bit: IoBit
@@ -181,7 +177,7 @@ class OutputTable(Table):
     expiry_ns: Annotated[int, Meta(ge=1, le=10**9)] = 10**9
 
 
-class IoTable(Table):
+class IoTable(Value):
     profile: Name | dict[str, Any] | None = None
     slave_position: U16 | None = None
     torch_qualified: bool = False
@@ -189,44 +185,44 @@ class IoTable(Table):
     outputs: Annotated[tuple[OutputTable, ...], Meta(max_length=MAX_IO_POINTS)] = ()
 
 
-class LagAllowance(Table):
+class LagAllowance(Value):
     lag_allowance_ms: LagMs
 
 
-class JogJerk(Table):
+class JogJerk(Value):
     jerk_rad_s3: Annotated[float, Meta(ge=1, le=100_000)]
 
 
-class DriveSupervision(Table):
+class DriveSupervision(Value):
     enable_timeout_ms: Natural = 500
     release_slack_ms: Natural = 500
     disarm_motion_tolerance: Positive | None = None
 
 
-class JointUnitTolerances(Table):
+class JointUnitTolerances(Value):
     hold_displacement_tolerance_rad: Positive | None = None
     maximum_feedback_error_rad: Tolerance | None = None
     maximum_anchor_error_rad: Tolerance | None = None
     start_alignment_floor_rad: Positive | None = None
 
 
-class MachineFile(Table):
+class MachineFile(Value):
     schema_version: Literal[1] = 1
     backend: Literal["simulation", "live"] = "live"
     cycle_ns: Annotated[int, Meta(ge=250_000, le=10_000_000)] = 1_000_000
     max_cycle_lateness_ns: Annotated[int, Meta(ge=1, le=249_999_999)] | None = None
     axes: Annotated[tuple[AxisTable, ...], Meta(min_length=1, max_length=MAX_AXES)] = ()
-    runtime: Runtime = Runtime()
-    control: Control = Control()
+    runtime: Runtime = field(default_factory=Runtime)
+    control: Control = field(default_factory=Control)
     drive_speed_limit_motor_rpm: Positive | None = None
-    bus: BusTable = BusTable()
-    bus_bringup: BusBringup = BusBringup()
+    bus: BusTable = field(default_factory=BusTable)
+    bus_bringup: BusBringup = field(default_factory=BusBringup)
     robot: RobotTable | None = None
     io: IoTable | None = None
     tracking_lag_allowance: LagAllowance | None = None
     jog_jerk: JogJerk | None = None
-    drive_supervision: DriveSupervision = DriveSupervision()
-    joint_unit_tolerances: JointUnitTolerances = JointUnitTolerances()
+    drive_supervision: DriveSupervision = field(default_factory=DriveSupervision)
+    joint_unit_tolerances: JointUnitTolerances = field(default_factory=JointUnitTolerances)
 
     @property
     def simulated(self) -> bool:

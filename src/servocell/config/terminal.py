@@ -12,15 +12,16 @@ from servocell.config.compiled import (
     Nonzero16,
     PdoEntry,
     SyncManager,
+    Value,
 )
 from servocell.config.decoding import decode, is_note
 from servocell.config.errors import Place, claim
 from servocell.config.library import Found
 from servocell.config.pdo import check_sync_managers
-from servocell.config.schema import IoTable, Table
+from servocell.config.schema import IoTable
 
 
-class TerminalFile(Table):
+class TerminalFile(Value):
     vendor_id: U32
     product_code: U32
     schema_version: Literal[1] = 1
