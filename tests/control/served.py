@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 from contextlib import asynccontextmanager
+from io import BytesIO
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -184,7 +185,9 @@ class Client:
 
     async def upload(self, data, **headers):
         fence = {f"X-Control-{key.title()}": str(value) for key, value in self.fence.items()}
-        return await self.request("POST", "/v1/program", data=data, headers=fence | headers)
+        return await self.request(
+            "POST", "/v1/program", data=BytesIO(data), headers=fence | headers
+        )
 
     async def load(self, data=None):
         return (await self.upload(data or program())).accepted()["data"]["identity"]

@@ -128,6 +128,16 @@ async def test_stops_at_once_are_one_and_a_renewal_among_them_reaches_the_core()
         assert (await api.status())["grant"]["DeadlineHostNs"] == renewed["deadline_host_ns"]
 
 
+async def test_a_stop_that_the_lease_does_not_outlast_inhibits_and_gives_nothing_back():
+    async with powered() as api:
+        api.renewing = False
+        await api.do("renew")
+        await asyncio.sleep((api.core.cell.grant.deadline_ns - clock() - MS // 2) / 1e9)
+        await api.refused("expired", "stop")
+        core = (await api.status())["core"]
+        assert (core["armed"], core["lease_valid"]) == (0, 0)
+
+
 async def test_a_release_that_joins_a_stop_leaves_no_grant_in_the_core():
     async with served() as api:
         for delay in 0, 0.0005, 0.0015:

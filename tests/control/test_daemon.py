@@ -7,8 +7,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from servocell.control.daemon import CannotServe, serve
+from servocell.ipc.messages import NOTICE_SLOTS
 from servocell.ipc.ownership import SocketTaken
-from tests.control.served import control, line, provokes, seen, settings
+from tests.control.served import control, line, powered, provokes, seen, settings
 from tests.daemons import short_folder
 from tests.rig import axis, machine
 from tests.virtual import clock, virtual_core
@@ -85,6 +86,17 @@ async def test_a_core_that_stops_answering_is_dropped_and_nothing_queued_acts_la
         await asyncio.sleep(0.5)
         assert not core.records(since)["axis_enable_mask"].any()
         await api.acquire()
+
+
+async def test_lost_notices_are_reported_and_end_the_session():
+    async with powered() as api:
+        api.core.cell.notices.written += NOTICE_SLOTS  # as if that many had gone unread
+        await api.refused("daemon_restarted", "arm")
+        await asyncio.sleep(0.2)
+        [overflow] = [event["overflow"] for event in await api.events() if "overflow" in event]
+        assert overflow["total_drops"] == (await api.status())["buffer_health"]["ring_drops"] > 0
+        assert not api.core.cell.armed
+        await api.refused("control_session_stale", "arm", "lost its connection")
 
 
 async def test_leaving_inhibits_and_a_successor_knows_none_of_its_sessions():

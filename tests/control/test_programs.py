@@ -2,8 +2,10 @@ import asyncio
 
 import numpy as np
 
+from servocell.contract.codes import CommandReason
 from servocell.contract.rdt import Marker, Segment, write_program
 from servocell.contract.wire import MAX_PROGRAM_BYTES
+from tests.contract.rdt.bad_files import BAD_FILES
 from tests.control.served import (
     head,
     owned,
@@ -134,17 +136,13 @@ async def test_a_broken_limit_is_located_and_comes_before_the_binding():
         assert await api.handles() == {}
 
 
-@provokes("io_marker_invalid", "process_io_executor_not_qualified", "io_marker_late")
+@provokes("io_marker_late")
 async def test_markers_need_known_outputs_and_io_arm():
     def marked(action):
         return program(markers=[Marker(0, 5, action, True)])
 
     async with powered(with_io()) as api:
-        for action, error in (
-            ("horn", "io_marker_invalid"),
-            ("arc", "io_torch_unqualified"),
-            ("torch", "process_io_executor_not_qualified"),
-        ):
+        for action, error in ("horn", "io_marker_invalid"), ("arc", "io_torch_unqualified"):
             (await api.upload(marked(action))).refused(error)
         await api.refused("io_not_armed", "start_program", identity=await api.load(marked("valve")))
         await api.do("io_arm")
@@ -152,16 +150,13 @@ async def test_markers_need_known_outputs_and_io_arm():
         await api.until(lambda status: status["core"]["io"]["outputs"][1]["readback"])
         await api.idle()
 
-        await api.do("start_program", identity=await api.load(back_with_a_marker()))
-        await asyncio.sleep(0.045)
-        api.core.stall(0.01)
-        await api.idle()
+        twice_in_a_cycle = [Marker(0, sample, "gripper", True) for sample in (1, 2)]
+        hold = write_program([0.01] * 4, dt_s=0.0001, markers=twice_in_a_cycle)
+        await api.do("start_program", identity=await api.load(hold))
+        reason = CommandReason((await api.idle())["core"]["io"]["reason"])
+        assert seen(reason.name.lower()) == "io_marker_late"
         [fault] = (await api.get("/v1/ext/diagnostics"))["faults"]
-        assert seen(fault["explanation"]) == "io_marker_late"
-
-
-def back_with_a_marker():
-    return write_program(*smooth(-0.01, start=0.01), markers=[Marker(0, 5, "gripper", True)])
+        assert fault["explanation"].endswith("(io_marker_late)")
 
 
 @provokes("dense_axis_map_requires_nine_ids", "unmapped_dense_axis")
@@ -170,3 +165,13 @@ async def test_the_columns_must_fit_the_cell():
         (await api.upload(program())).refused("dense_axis_map_requires_nine_ids")
     async with owned() as api:
         (await api.upload(write_program(np.zeros((2, 3))))).refused("unmapped_dense_axis")
+
+
+@provokes(*BAD_FILES)
+async def test_a_malformed_file_is_refused_and_leaves_the_prepared_program():
+    async with owned(machine(*[axis()] * 9)) as api:
+        await api.load()
+        for error, make in BAD_FILES.items():
+            status = 413 if error == "body_too_large" else 409
+            (await api.upload(make())).refused(error, status=status)
+        assert await api.handles() == {1: "prepared"}

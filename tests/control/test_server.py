@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import AsyncExitStack
 
 from servocell.control import server, streams
@@ -20,6 +21,19 @@ async def test_idle_connections_are_dropped_oldest_first_and_keep_no_stop_out(mo
         writer.write(STATUS)
         (await read_answer(working)).accepted()
         await api.stop()
+
+
+async def test_a_stop_overtakes_a_crowd_of_readers():
+    async with powered() as api, AsyncExitStack() as open_:
+        crowd = [await open_.enter_async_context(api.raw(b"")) for _ in range(50)]
+        _, stopper = await open_.enter_async_context(api.raw(b""))
+        await asyncio.sleep(0.01)
+        for _, writer in crowd:
+            writer.write(b"GET /v1/ext/diagnostics HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        stop = json.dumps(api.envelope("stop")).encode()
+        stopper.write(head("/v1/control", len(stop)) + stop)
+        owners = [(await read_answer(reader)).accepted()["data"]["owner"] for reader, _ in crowd]
+        assert [owner["generation"] for owner in owners].count(1) <= 2
 
 
 async def test_a_silent_connection_and_a_half_sent_body_time_out(monkeypatch):

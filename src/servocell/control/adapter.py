@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from servocell.contract.codes import Cause
 from servocell.contract.wire import Binding, EventType, IncarnationEvent, PublisherOverflowEvent
 from servocell.control.authority import Authority
+from servocell.control.axis_status import AxisView
 from servocell.control.core import Core
 from servocell.control.events import EventLog
 from servocell.control.handles import Handles
@@ -27,6 +28,7 @@ class Adapter:
     def __init__(
         self, core: Core, binding: Binding, resources: Mapping[str, bytes] | None, uploads: Uploads
     ) -> None:
+        cell = core.link.state()
         self.incarnation = secrets.token_hex(16)
         self.core = core
         self.resources = resources
@@ -39,6 +41,7 @@ class Adapter:
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
         self.uploads = uploads
+        self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]
         self.lost_notices = 0
         started = IncarnationEvent("", self.incarnation)
         self.events.add(EventType.ADAPTER_INCARNATION_CHANGED, incarnation=started)

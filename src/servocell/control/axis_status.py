@@ -1,8 +1,9 @@
 """One axis in Status, which shows each twice: in logical units, and with its drive's evidence."""
 
-from collections.abc import Mapping
 from ctypes import c_int32
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from servocell.config.compiled import Machine
 from servocell.contract import wire
@@ -14,112 +15,145 @@ from servocell.contract.codes import (
     TripQuantity,
 )
 from servocell.control.evidence import drive_alarms, labels
-from servocell.ipc.state import UNMAPPED, Cell, Encoder, Watchdog
+from servocell.ipc.state import UNMAPPED, Axis, Cell, DriveFacts, Encoder, Watchdog
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 _GATES, _TRIPS, _AUDITS = labels(Gate), labels(TripQuantity), labels(AuditReason)
 _POSITION_STATES, _POSITION_REASONS = labels(PositionState), labels(CoordinateReason)
+_NO_AUDIT_FAILURE = AuditReason.NONE, AuditReason.MISSING
 
 
-def axis_status(
-    machine: Machine, cell: Cell, index: int, anchor_refusals: Mapping[int, tuple[str, str]]
-) -> tuple[wire.AxisStatus, wire.LogicalAxisStatus]:
-    config, axis, facts = machine.axes[index], cell.axes[index], cell.facts[index]
-    feedback, pdo, encoder, dog = axis.feedback, axis.pdo, axis.encoder, axis.watchdog
-    source, ethercat, scale = config.encoder, config.profile.ethercat, axis.limits.scale
-    valid = axis.fresh and bool(cell.verified_mask >> index & 1)
-    homed = bool(cell.home_mask >> index & 1)
-    referenced = (homed or not config.require_home) and (encoder.trusted or not encoder.calibrated)
-    velocity_valid = valid and pdo.velocity_actual != UNMAPPED
-    watched = valid and axis.external_enable_mask != 0
-    servo_on = bool(feedback.inputs & axis.external_enable_mask) == axis.external_enable_high
-    error_code = feedback.error_code
-    alarms = drive_alarms(machine, cell, index) if error_code else ()
-    aux_valid = error_code != 0 and facts.alarm_error_code == error_code
-    anchor_reason, changed_field = anchor_refusals.get(index, ("", ""))
-    shared: dict[str, Any] = {
-        "time_ns": cell.now_ns,
-        "logical_position": (feedback.position + axis.home_offset) / scale,
-        "logical_valid": axis.fresh and referenced,
-        "logical_target": axis.position,
-        "logical_velocity": feedback.velocity / scale if velocity_valid else None,
-        "readiness": _GATES[axis.readiness],
-        "statusword": feedback.statusword,
-        "brake_state": axis.brake.state,
-        "home_valid": homed,
-        "drive_alarm": "|".join([alarm.code for alarm in alarms]) if alarms else "",
-        "drive_alarm_text": "|".join([alarm.text for alarm in alarms]) if alarms else "",
-        "drive_alarm_aux_code": facts.alarm_aux if aux_valid else 0,
-        "drive_alarm_aux_valid": aux_valid,
-        "velocity_actual_counts_per_s": feedback.velocity * valid,
-        "following_error_counts": feedback.following_error * valid,
-        "velocity_actual_valid": velocity_valid,
-        "following_error_valid": valid and pdo.following_error != UNMAPPED,
-        "max_abs_velocity_actual_counts_per_s": dog.peak_drive_velocity,
-        "max_abs_following_error_counts": dog.peak_drive_error_counts,
-        "di_bits": feedback.inputs * valid,
-        "di_valid": valid and pdo.di != UNMAPPED,
-        "external_enable_active": watched and servo_on,
-        "external_enable_valid": watched,
-        "torque_raw": feedback.torque * valid,
-        "collision_watchdog": _watchdog(dog),
-        "calibration_valid": encoder.calibrated,
-        "position_state": _POSITION_STATES[encoder.position_state],
-        "position_reason": _POSITION_REASONS[encoder.reason],
-        "audit_status": _audit_status(encoder),
-        "audit_reason": _AUDITS[encoder.audit_reason],
-        "audit_last_verified_ns": encoder.audit_verified_ns,
-    }
-    native = wire.AxisStatus(
-        **shared,
-        pos_counts=feedback.position,
-        error_code=error_code,
-        pdo_fresh=int(axis.fresh),
-        vendor_id=ethercat.vendor_id,
-        product_code=ethercat.product_code,
-        slave_position=config.slave_position,
-        observed_revision_no=facts.revision,
-        revision_readback_valid=int(facts.revision_valid),
-        serial_no=facts.serial,
-        serial_readback_valid=int(facts.serial_valid),
-        native_home_position_offset=axis.home_offset,
-        coordinate_counts=feedback.position * encoder.trusted,
-        coordinate_valid=int(encoder.trusted),
-        coordinate_source_valid=int(encoder.source_valid),
-        coordinate_reason=encoder.reason,
-        coordinate_identity_sha256=config.coordinate_identity_sha256,
-        coordinate_identity=config.coordinate_identity,
-        absolute_source_counts=c_int32(encoder.counts).value,
-        independent_anchor_source=wire.IndependentAnchorSource(
-            encoder.source_valid, encoder.counts, encoder.read_ns, source.maximum_acquisition_age_ns
+class AxisView:
+    """Both structs are made once and then overwritten, which takes half the time.
+
+    They must therefore be encoded before the loop's next turn.
+    """
+
+    def __init__(self, machine: Machine, index: int, cell: Cell) -> None:
+        config, axis = machine.axes[index], cell.axes[index]
+        source, ethercat = config.encoder, config.profile.ethercat
+        self._machine = machine
+        self._index = index
+        self._scale = axis.limits.scale
+        self._require_home = config.require_home
+        self._has_velocity = axis.pdo.velocity_actual != UNMAPPED
+        self._has_following_error = axis.pdo.following_error != UNMAPPED
+        self._has_inputs = axis.pdo.di != UNMAPPED
+        self._servo_on_mask = axis.external_enable_mask
+        self._servo_on_bits = axis.external_enable_mask * axis.external_enable_high
+        self._watchdog = _unfilled(wire.CollisionWatchdogStatus)
+        self.logical = _unfilled(wire.LogicalAxisStatus, collision_watchdog=self._watchdog)
+        self.native = _unfilled(
+            wire.AxisStatus,
+            collision_watchdog=self._watchdog,
+            vendor_id=ethercat.vendor_id,
+            product_code=ethercat.product_code,
+            slave_position=config.slave_position,
+            coordinate_identity=config.coordinate_identity,
+            coordinate_identity_sha256=config.coordinate_identity_sha256,
+            anchor_period_counts=(1 << source.bits) & 0xFFFFFFFF if source else 0,
+            anchor_tolerance_counts=source.maximum_anchor_error_counts if source else 0,
         )
-        if source
-        else None,
-        anchor_period_counts=(1 << source.bits) & 0xFFFFFFFF if source else 0,
-        anchor_tolerance_counts=source.maximum_anchor_error_counts if source else 0,
-        anchor_identity_changed_field=changed_field,
-        anchor_reason=anchor_reason,
-        restored_anchor_home_epoch=facts.restored_home_epoch,
-    )
-    return native, wire.LogicalAxisStatus(**shared, position_counts=feedback.position)
+        if source:
+            self.native.independent_anchor_source = _unfilled(
+                wire.IndependentAnchorSource, maximum_age_ns=source.maximum_acquisition_age_ns
+            )
+
+    def show(self, cell: Cell, anchor_refusal: tuple[str, str]) -> None:
+        axis, facts = cell.axes[self._index], cell.facts[self._index]
+        self._show_feedback(cell, axis)
+        self._show_coordinate(cell, axis, axis.encoder)
+        self._show_drive(cell, facts)
+        self._show_watchdog(axis.watchdog)
+        self.native.anchor_reason, self.native.anchor_identity_changed_field = anchor_refusal
+
+    def _show_feedback(self, cell: Cell, axis: Axis) -> None:
+        a, b, feedback, fresh = self.native, self.logical, axis.feedback, axis.fresh
+        valid = fresh and cell.verified_mask >> self._index & 1 == 1
+        velocity, inputs = feedback.velocity * valid, feedback.inputs * valid
+        a.time_ns = b.time_ns = cell.now_ns
+        a.pdo_fresh = 1 if fresh else 0
+        a.error_code = feedback.error_code
+        a.pos_counts = b.position_counts = feedback.position
+        a.readiness = b.readiness = _GATES[axis.readiness]
+        a.statusword = b.statusword = feedback.statusword
+        a.brake_state = b.brake_state = axis.brake.state
+        a.torque_raw = b.torque_raw = feedback.torque * valid
+        a.velocity_actual_counts_per_s = b.velocity_actual_counts_per_s = velocity
+        a.velocity_actual_valid = b.velocity_actual_valid = measured = valid and self._has_velocity
+        a.logical_velocity = b.logical_velocity = velocity / self._scale if measured else None
+        a.following_error_counts = b.following_error_counts = feedback.following_error * valid
+        a.following_error_valid = b.following_error_valid = valid and self._has_following_error
+        a.di_bits = b.di_bits = inputs
+        a.di_valid = b.di_valid = valid and self._has_inputs
+        watched = valid and self._servo_on_mask != 0
+        servo_on = inputs & self._servo_on_mask == self._servo_on_bits
+        a.external_enable_valid = b.external_enable_valid = watched
+        a.external_enable_active = b.external_enable_active = watched and servo_on
+
+    def _show_coordinate(self, cell: Cell, axis: Axis, encoder: Encoder) -> None:
+        a, b, trusted = self.native, self.logical, encoder.trusted
+        a.home_valid = b.home_valid = homed = cell.home_mask >> self._index & 1 == 1
+        a.calibration_valid = b.calibration_valid = calibrated = encoder.calibrated
+        referenced = (homed or not self._require_home) and (trusted or not calibrated)
+        a.native_home_position_offset = offset = axis.home_offset
+        a.logical_position = b.logical_position = (a.pos_counts + offset) / self._scale
+        a.logical_valid = b.logical_valid = a.pdo_fresh == 1 and referenced
+        a.logical_target = b.logical_target = axis.position
+        a.coordinate_counts, a.coordinate_valid = (a.pos_counts, 1) if trusted else (0, 0)
+        a.coordinate_source_valid = 1 if encoder.source_valid else 0
+        a.coordinate_reason = reason = encoder.reason
+        a.position_reason = b.position_reason = _POSITION_REASONS[reason]
+        a.position_state = b.position_state = _POSITION_STATES[encoder.position_state]
+        a.audit_last_verified_ns = b.audit_last_verified_ns = verified_ns = (
+            encoder.audit_verified_ns
+        )
+        audit, counts, source = encoder.audit_reason, encoder.counts, a.independent_anchor_source
+        a.audit_reason = b.audit_reason = _AUDITS[audit]
+        if source and audit in _NO_AUDIT_FAILURE:
+            a.audit_status = b.audit_status = "verified" if trusted and verified_ns else "pending"
+        else:
+            a.audit_status = b.audit_status = "unavailable"
+        a.absolute_source_counts = c_int32(counts).value
+        if source:
+            source.valid = a.coordinate_source_valid == 1
+            source.encoder_counts, source.completed_ns = counts, encoder.read_ns
+
+    def _show_drive(self, cell: Cell, facts: DriveFacts) -> None:
+        a, b = self.native, self.logical
+        a.observed_revision_no, a.serial_no = facts.revision, facts.serial
+        a.revision_readback_valid = 1 if facts.revision_valid else 0
+        a.serial_readback_valid = 1 if facts.serial_valid else 0
+        a.restored_anchor_home_epoch = facts.restored_home_epoch
+        codes = texts = ""
+        if a.error_code:
+            alarms = drive_alarms(self._machine, cell, self._index)
+            codes = "|".join(alarm.code for alarm in alarms)
+            texts = "|".join(alarm.text for alarm in alarms)
+        named = a.error_code != 0 and facts.alarm_error_code == a.error_code
+        a.drive_alarm = b.drive_alarm = codes
+        a.drive_alarm_text = b.drive_alarm_text = texts
+        a.drive_alarm_aux_valid = b.drive_alarm_aux_valid = named
+        a.drive_alarm_aux_code = b.drive_alarm_aux_code = facts.alarm_aux if named else 0
+
+    def _show_watchdog(self, dog: Watchdog) -> None:
+        a, b, shown = self.native, self.logical, self._watchdog
+        velocity, error = dog.peak_drive_velocity, dog.peak_drive_error_counts
+        a.max_abs_velocity_actual_counts_per_s = b.max_abs_velocity_actual_counts_per_s = velocity
+        a.max_abs_following_error_counts = b.max_abs_following_error_counts = error
+        shown.armed = dog.armed
+        shown.samples = dog.samples
+        shown.torque_cycles = dog.torque_cycles
+        shown.following_error_cycles = dog.error_cycles
+        shown.peak_torque_raw = dog.peak_torque
+        shown.peak_following_error_counts = dog.peak_error_counts
+        shown.trip_count = dog.trips
+        shown.trip_sustained_cycles = dog.trip_cycles
+        shown.last_trip_quantity = _TRIPS[dog.trip_quantity]
+        shown.last_trip_peak_torque_raw = dog.trip_peak_torque
+        shown.last_trip_peak_following_error_counts = dog.trip_peak_error_counts
 
 
-def _audit_status(encoder: Encoder) -> str:
-    if not encoder.present or encoder.audit_reason not in (AuditReason.NONE, AuditReason.MISSING):
-        return "unavailable"
-    return "verified" if encoder.trusted and encoder.audit_verified_ns else "pending"
-
-
-def _watchdog(dog: Watchdog) -> wire.CollisionWatchdogStatus:
-    return wire.CollisionWatchdogStatus(
-        armed=dog.armed,
-        torque_cycles=dog.torque_cycles,
-        following_error_cycles=dog.error_cycles,
-        peak_torque_raw=dog.peak_torque,
-        peak_following_error_counts=dog.peak_error_counts,
-        last_trip_quantity=_TRIPS[dog.trip_quantity],
-        trip_sustained_cycles=dog.trip_cycles,
-        trip_count=dog.trips,
-        samples=dog.samples,
-        last_trip_peak_torque_raw=dog.trip_peak_torque,
-        last_trip_peak_following_error_counts=dog.trip_peak_error_counts,
-    )
+def _unfilled(kind: type[S], **fixed: Any) -> S:
+    return kind(**dict.fromkeys(kind.__struct_fields__) | fixed)

@@ -107,8 +107,10 @@ def _latched(machine: Machine, cell: Cell, fault: Fault) -> LatchedFault:
     latch = cell.latches[fault]
     axis, unit = axis_name(machine, latch.axis), _unit(machine, cell, fault)
     explanation = explain.fault(fault, axis, latch.value, latch.bound, unit)
+    if fault == Fault.CELL_IO:
+        explanation += f" ({CommandReason(cell.io.reason).name.lower()})"
     if axis and (code := cell.axes[latch.axis].feedback.error_code):
-        named = " or ".join(f"{a.code} {a.text}" for a in drive_alarms(machine, cell, latch.axis))
+        named = " or ".join(a.text or a.code for a in drive_alarms(machine, cell, latch.axis))
         explanation += f" (the drive reports 0x{code:04X}{named and ': '}{named})"
     return LatchedFault(
         bit=fault,
@@ -128,7 +130,7 @@ def _unit(machine: Machine, cell: Cell, fault: Fault) -> str:
     latch = cell.latches[fault]
     if fault == Fault.CYCLE_DEADLINE:
         return "ns"
-    if latch.axis < 0:
+    if latch.axis < 0 or not latch.bound:
         return ""
     if (
         fault == Fault.COLLISION_WATCHDOG

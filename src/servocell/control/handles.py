@@ -126,7 +126,7 @@ class Handles:
         handles = cast(list[HandleRecord], self._listing)
         if not (plan := self.program):
             return Execution(handles, self.starts, ExecutionState.NONE, NO_IDENTITY, 0, 0)
-        if motion.handle == plan.record.handle and plan.live and motion.point != NO_POINT:
+        if motion.handle == plan.record.handle and motion.point != NO_POINT:
             plan.segment = max(0, bisect_right(plan.segment_starts, motion.point) - 1)
         failed = plan.state == ExecutionState.FAULTED
         return Execution(

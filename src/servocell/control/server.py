@@ -45,6 +45,7 @@ class Server(web.Server):
             auto_decompress=False,
         )
         self._adapter = adapter
+        self._reading = asyncio.Lock()
         self._unused: dict[web.RequestHandler, None] = {}
         self._used: dict[web.RequestHandler, None] = {}
 
@@ -81,6 +82,9 @@ class Server(web.Server):
         if not (route := _ROUTES.get(_RESOURCES if address.startswith(_RESOURCES) else address)):
             return refused("", Refusal(Reason.UNKNOWN_ENDPOINT)).response()
         name, handle = route
+        # One read in each turn of the loop, so that a command never queues behind a crowd of them.
+        await self._reading.acquire()
+        asyncio.get_running_loop().call_soon(self._reading.release)
         try:
             result = await handle(self._adapter, request)
         except Refusal as refusal:

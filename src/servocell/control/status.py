@@ -17,7 +17,6 @@ from servocell.contract.codes import (
 )
 from servocell.control import evidence
 from servocell.control.adapter import Adapter
-from servocell.control.axis_status import axis_status
 from servocell.control.description import bus_policy
 from servocell.control.jog import jog_observation
 from servocell.ipc.state import Cell
@@ -27,7 +26,8 @@ async def status(adapter: Adapter) -> wire.ProcessStatus:
     core, cell = adapter.core, await adapter.core.state()
     machine, host, now_ns = core.machine, core.link.hello.host, cell.now_ns
     grant, motion, bus = cell.grant, cell.motion, cell.bus
-    axes = [axis_status(machine, cell, i, adapter.homing.refusals) for i in range(cell.axis_count)]
+    for index, view in enumerate(adapter.axes):
+        view.show(cell, adapter.homing.refusals.get(index, ("", "")))
     jog, cursor, buffers = jog_observation(cell), _cursor(cell), _buffers(adapter, cell)
     native = wire.NativeStatus(
         daemon_incarnation=core.incarnation,
@@ -51,7 +51,7 @@ async def status(adapter: Adapter) -> wire.ProcessStatus:
         armed=int(cell.armed),
         axis_enable_mask=cell.enable_mask,
         native_home_active_axis_mask=cell.home.mask,
-        axes=[native for native, _ in axes],
+        axes=[view.native for view in adapter.axes],
         configuration_epoch=cell.configuration_epoch,
         buffer_health=buffers,
         plan_cursor=cursor,
@@ -78,7 +78,7 @@ async def status(adapter: Adapter) -> wire.ProcessStatus:
         ),
         execution=adapter.handles.execution(motion),
         time_ns=now_ns,
-        axes=[logical for _, logical in axes],
+        axes=[view.logical for view in adapter.axes],
         generations=wire.StatusGenerations(
             time_ns=now_ns,
             native=cell.generation,
