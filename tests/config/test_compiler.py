@@ -77,6 +77,12 @@ def test_later_keys_are_honoured_or_reported():
     assert [warning.split(": ")[1] for warning in warnings] == ["pair_id", "jog_jerk"]
 
 
+def test_settings_of_an_undeclared_brake_give_a_warning():
+    machine, warnings, _ = compile_document(simulation({"brake": {"hold_delay_ms": 5}}))
+    assert machine.axes[0].brake is None
+    assert "without present = true" in warnings[0]
+
+
 def test_live_defaults_are_tight():
     machine = compile_document({"axes": [live_axis()]}).machine
     assert (machine.backend, machine.max_cycle_lateness_ns) == ("live", 1_000_000)
@@ -140,7 +146,6 @@ def test_travel_that_cannot_fit_the_counters_is_refused():
         (simulation({"profile": "cia402_sim", "require_home": True}), "has no native_home"),
         ({"axes": [live_axis(profile="cia402_sim")]}, 'only for backend = "simulation"'),
         (simulation({"brake": {"gravity_axis": True}}), "needs a brake"),
-        (simulation({"brake": {"hold_delay_ms": 5}}), "add present = true"),
         (simulation({"brake_override": {"present": False, "reason": "bench"}}), '"hold"'),
         (simulation({"collision_watchdog": {"disabled": True}}), "reason: missing"),
         (simulation(servo(ethercat={"rx_sync": 3})), "must differ from rx_sync"),

@@ -96,6 +96,17 @@ def test_only_mesh_files_near_the_urdf_are_served(compile_urdf, tmp_path):
     assert "4 of 6 meshes" in warnings[0]
 
 
+def test_more_meshes_than_can_be_served_do_not_stop_the_cell(compile_urdf, tmp_path):
+    (tmp_path / "pkg").mkdir()
+    for n in range(1030):
+        (tmp_path / f"pkg/{n}.stl").touch()
+    meshes = "".join(f'<mesh filename="../{n}.stl"/>' for n in range(1030))
+    link = f"<link><visual><geometry>{meshes}</geometry></visual></link>"
+    machine, warnings, _ = compile_urdf(urdf(joint("a"), link))
+    assert len(machine.robot.resources) == 1024
+    assert "9 of 1030 meshes" in warnings[0]
+
+
 @pytest.fixture
 def described(tmp_path):
     def defined(name, **more):

@@ -46,7 +46,7 @@ def compile_axis(
         require_home=_require_home(table, profile, file, at / "require_home"),
         profile=drive,
         startup=profile.startup_writes(table.startup, at / "startup"),
-        brake=guards.brake(),
+        brake=guards.brake(warnings),
         brake_override_reason=table.brake_override.reason if table.brake_override else None,
         collision_watchdog=guards.collision_watchdog(warnings),
         encoder=guards.encoder() if bound.keeps_turns else None,

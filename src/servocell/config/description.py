@@ -152,7 +152,8 @@ def load_description(pin: Pin, machine_folder: Path, at: Place) -> tuple[Descrip
 
 def _read_inside(folder: Path, path: str, at: Place) -> bytes:
     plain = PurePosixPath(path)
-    if str(plain) != path or ".." in plain.parts or not path.isprintable() or path == CALIBRATION:
+    downward = not plain.is_absolute() and ".." not in plain.parts
+    if not (downward and str(plain) == path != CALIBRATION and path.isprintable()):
         raise at.refuse(path, "must be a plain path to a file of the description")
     if not Path(os.path.realpath(folder / path)).is_relative_to(folder.resolve()):
         raise at.refuse(path, "leads out of the description's folder")

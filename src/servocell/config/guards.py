@@ -32,7 +32,7 @@ class Guards(NamedTuple):
     file: MachineFile
     at: Place
 
-    def brake(self) -> Brake | None:
+    def brake(self, warnings: list[str]) -> Brake | None:
         at = self.at / "brake"
         if override := self.table.brake_override:
             here = self.at / "brake_override"
@@ -49,7 +49,7 @@ class Guards(NamedTuple):
                 if getattr(brake, key):
                     raise (at / key).error("needs a brake; add present = true")
             if changes and own.present is None:
-                raise at.error("describes a brake that is not declared; add present = true")
+                warnings.append(f"{at}: has no effect without present = true")
             return None
         if signal := brake.released_signal:
             self._check_mapped(signal.semantic, signal.bit, at / "released_signal")

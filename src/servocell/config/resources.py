@@ -21,6 +21,7 @@ _MEDIA_TYPES = {
     ".stl": "model/stl",
 }
 _MESH_SUFFIXES = (".stl", ".dae", ".obj", ".ply", ".glb", ".gltf")
+_KEPT_FREE = 2, 8 << 20  # files and bytes that meshes leave for the manifest and the calibration
 _PACKAGE = "package://"
 _NEAR_LEVELS = 4  # how far above the URDF's folder a mesh may lie
 
@@ -31,10 +32,12 @@ class Resources:
         self.content: dict[str, bytes] = {}
         self._total_bytes = 0
 
-    def add(self, path: str, data: bytes, at: Place) -> None:
+    def add(self, path: str, data: bytes, at: Place, optional: bool = False) -> None:
         digest = sha256(data)
         total_bytes = self._total_bytes + (0 if digest in self.content else len(data))
-        if len(self.by_path) == MAX_RESOURCES or total_bytes > MAX_TOTAL_BYTES:
+        spare_files, spare_bytes = _KEPT_FREE if optional else (0, 0)
+        files = len(self.by_path) + 1
+        if files + spare_files > MAX_RESOURCES or total_bytes + spare_bytes > MAX_TOTAL_BYTES:
             limit = f"{MAX_RESOURCES} files and {MAX_TOTAL_BYTES >> 20} MiB"
             raise at.refuse(path, f"a cell serves at most {limit}")
         kind = _MEDIA_TYPES.get(PurePosixPath(path).suffix.lower(), "application/octet-stream")
@@ -73,7 +76,7 @@ class Resources:
         path = "/".join(part for part in relative.parts if part != "..")
         if path in self.by_path and self.by_path[path].sha256 != sha256(data):
             path = f"{sha256(data)}/{path}"
-        self.add(path, data, at)
+        self.add(path, data, at, optional=True)
         return path
 
 
