@@ -7,6 +7,7 @@ from servocell.contract.layout import U8, Array, Record, layout
 from servocell.cycle.jit import compiled
 
 IMAGE_BYTES = MAX_AXES * 32 * 4 + 8  # 32 entries for each drive, and the I/O terminal
+_OFFSET = 0xFFFF  # Known not to be negative, the bytes of a value are moved as one word.
 
 
 @layout
@@ -27,7 +28,7 @@ class Image(Record):
 def read(data: Array[int], offset: int, size: int) -> int:
     value = 0
     for byte in range(size):
-        value |= data[offset + byte] << 8 * byte
+        value |= data[(offset & _OFFSET) + byte] << 8 * byte
     return value
 
 
@@ -39,7 +40,7 @@ def read_signed(data: Array[int], offset: int, size: int) -> int:
 @compiled
 def write(data: Array[int], offset: int, size: int, value: int) -> None:
     for byte in range(size):
-        data[offset + byte] = value >> 8 * byte & 0xFF
+        data[(offset & _OFFSET) + byte] = value >> 8 * byte & 0xFF
 
 
 @compiled

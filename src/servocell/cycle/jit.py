@@ -14,7 +14,7 @@ import numba
 from numba.extending import register_jitable
 
 from servocell.contract.layout import Record, dtype_of
-from servocell.cycle.pipeline import LinkOnly
+from servocell.cycle.pipeline import EntryCompiler, FragmentCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ UNCOMPILED = bool(numba.config.DISABLE_JIT)
 
 def compiled(function: F) -> F:
     """Compile as part of any `entry` that calls it. For Python it stays a plain function."""
-    return cast(F, register_jitable(pipeline_class=LinkOnly, **_FLAGS)(function))
+    return cast(F, register_jitable(pipeline_class=FragmentCompiler, **_FLAGS)(function))
 
 
 def entry(function: F) -> F:
@@ -60,7 +60,9 @@ def entry(function: F) -> F:
     if UNCOMPILED:
         return function
     shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
-    dispatcher = numba.njit(cache=CACHE is not None, **_FLAGS)(function)
+    dispatcher = numba.njit(cache=CACHE is not None, pipeline_class=EntryCompiler, **_FLAGS)(
+        function
+    )
     numba.config.CACHE_DIR = shared
     machine_code = None
 

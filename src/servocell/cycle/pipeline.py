@@ -1,11 +1,13 @@
-"""Halves the time of a cold compile. It leans on Numba's internals, hence the version range.
+"""Compiling an entry as one whole. This leans on Numba's internals, hence its version range.
 
 Numba optimises every function together with all that it calls and makes machine code of the lot,
-so a deep call tree is compiled many times over. Only the entry's code is ever run.
+so a deep call tree is compiled many times over. Only the entry's code is ever run. Optimising just
+that halves the time of a cold compile, and lets LLVM drop the calls within it.
 """
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, types
 
 # Numba spells out each type for debug lines that it then drops, and our records are huge.
@@ -32,7 +34,24 @@ class _Fragment(codegen.JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
-class LinkOnly(compiler.Compiler):  # type: ignore[misc]
+class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """An entry and its fragments, which nothing else calls."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class FragmentCompiler(compiler.Compiler):  # type: ignore[misc]
+    library = _Fragment
+
     def define_pipelines(self) -> Any:
-        self.state.library = _Fragment(self.state.targetctx.codegen(), "fragment")
+        self.state.library = self.library(self.state.targetctx.codegen(), "servocell")
+        self.state.library.enable_object_caching()
         return super().define_pipelines()
+
+
+class EntryCompiler(FragmentCompiler):
+    library = _Whole
