@@ -74,6 +74,9 @@ def test_a_refusal_comes_back_from_the_worker(uploads):
     body = TRAJECTORY.replace(b'"time_ns": 7,', b'"time_ns": 7, "time_ns": 7,')
     with pytest.raises(Refusal, match="duplicate_request_field"):
         uvloop.run(staged(uploads.trajectory(chunks(body))))
+    body = TRAJECTORY.replace(b"[19000, 0]", b"[19000, null]")
+    with pytest.raises(Refusal, match=r"points\[19000\].position\[1\]"):
+        uvloop.run(staged(uploads.trajectory(chunks(body))))
 
 
 def test_the_cap_comes_before_what_the_body_holds(uploads):
@@ -131,11 +134,11 @@ from servocell.control.uploads import Uploads
 uploads = Uploads(builtin_cell().machine)
 
 async def chunks():
-    yield bytes(8_000_000)  # more than the socket holds, so the job has begun
+    yield b'{"points":[' + b" " * 8_000_000  # more than the socket holds, so the job has begun
     print(uploads.worker.pid, flush=True)
     await asyncio.Future()
 
-asyncio.run(uploads.program(chunks(), 1).__aenter__())
+asyncio.run(uploads.trajectory(chunks()).__aenter__())
 """
 
 
@@ -143,7 +146,7 @@ def test_the_worker_and_its_job_end_when_their_owner_is_killed():
     with subprocess.Popen([sys.executable, "-c", OWNER], stdout=subprocess.PIPE) as owner:
         try:
             group = int(owner.stdout.readline())
-            assert len(running_in_group(group)) == 2
+            assert len(running_in_group(group)) == 4  # the worker, the job and its two forks
         finally:
             owner.kill()
     eventually(lambda: not running_in_group(group))

@@ -112,7 +112,7 @@ def test_batches_are_exactly_as_strict_as_the_whole_body(monkeypatch):
             outcomes.add("accepted")
             compact = msgspec.json.encode(json.loads(body))
             assert stage(body)[0].digest == stage(compact)[0].digest, body
-    assert len(outcomes) >= 4
+    assert outcomes >= {"accepted", "duplicate_request_field", "invalid_request_envelope"}
 
 
 @pytest.mark.parametrize(
@@ -135,6 +135,6 @@ def test_an_endless_body_is_refused_in_bounded_memory(start, filler, reason):
     try:
         with pytest.raises(Refusal, match=reason):
             stage(body)
-        assert tracemalloc.get_traced_memory()[1] < 8_000_000
+        assert tracemalloc.get_traced_memory()[1] < 12_000_000
     finally:
         tracemalloc.stop()

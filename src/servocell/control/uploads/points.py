@@ -14,17 +14,19 @@ from numpy.typing import NDArray
 
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire.base import Int64, Uint32
+from servocell.control.uploads.forks import Map
 from servocell.control.uploads.strict import SPACE, malformed
 
-BATCH_BYTES = 1 << 17
+BATCH_BYTES = 1 << 18
 KNOT = np.dtype(
     [(name, np.int64) for name in ("time_ns", "positions", "velocities", "io_mask", "io_values")]
 )
 
 _SPACE = SPACE.encode()
 _SPACES = re.compile(b"[%b]+" % _SPACE)
-_EMPTY = re.compile(rb"(\[)[%b]*\]" % _SPACE)
-_END = re.compile(rb"(\})[%b]*\]" % _SPACE)
+_EMPTY = re.compile(rb"\[[%b]*\]" % _SPACE)
+_START = re.compile(rb"\[|\}[%b]*," % _SPACE)
+_END = re.compile(rb"\}[%b]*\]" % _SPACE)
 _PATH = re.compile(r"`\$\[(\d+)\]")
 _PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 
@@ -60,59 +62,69 @@ class PointReader:
     def __init__(self, text: bytes, body: BufferedIOBase) -> None:
         self.text = text
         self._body = body
-        self._count = 0
 
-    def __iter__(self) -> Iterator[Batch]:
+    def batches(self, mapper: Map) -> Iterator[Batch]:
+        count = 0
+        try:
+            for batch in mapper(_batch, self._arrays()):
+                count += len(batch.knots)
+                yield batch
+        except _RepeatedKey:
+            raise Refusal(Reason.DUPLICATE_REQUEST_FIELD, "A point has a key twice.") from None
+        except msgspec.ValidationError as error:
+            path = _PATH.sub(lambda at: f"`$.points[{count + int(at[1])}]", str(error))
+            raise malformed(path) from None
+        except ValueError as error:
+            cause = str(error).partition(" (byte")[0]  # which counts from the start of the batch
+            raise malformed(f"{cause}, in point {count} or a later one") from None
+
+    def _arrays(self) -> Iterator[bytes]:
+        """The points as short arrays, each of them JSON by itself."""
         while not (end := _EMPTY.match(self.text) or _END.search(self.text)):
             if (cut := self.text.rfind(b"}")) > 0:
-                yield self._decode(cut)
+                yield self._array(cut)
                 self.text = self.text[cut:]  # The brace stays, as the array may end next.
             else:
                 self.text = _SPACES.sub(b" ", self.text)
                 if len(self.text) > BATCH_BYTES:
-                    raise malformed(f"point {self._count} is longer than {BATCH_BYTES} bytes")
+                    raise malformed(f"a point is longer than {BATCH_BYTES} bytes")
             if not (more := self._body.read(BATCH_BYTES)):
                 raise malformed("the body ends inside `points`")
             self.text += more
         if end.start():
-            yield self._decode(end.start())
+            yield self._array(end.start())
         self.text = self.text[end.end() :]
 
-    def _decode(self, last_brace: int) -> Batch:
-        start = 1
-        if self._count:
-            start += self.text.find(b",")
-            if self.text[:start].translate(None, _SPACE) != b"},":
-                raise malformed(f"a comma must follow point {self._count - 1}")
-        text = b"".join([b"[", memoryview(self.text)[start : last_brace + 1], b"]"])
-        try:
-            batch = _batch(text)
-        except msgspec.ValidationError as error:
-            path = _PATH.sub(lambda at: f"`$.points[{self._count + int(at[1])}]", str(error))
-            raise malformed(path) from None
-        except ValueError as error:
-            cause = str(error).partition(" (byte")[0]  # which counts from the start of the batch
-            raise malformed(f"{cause}, in point {self._count} or a later one") from None
-        self._count += len(batch.knots)
-        return batch
+    def _array(self, last_brace: int) -> bytes:
+        if not (start := _START.match(self.text)):
+            raise malformed("a comma must come between two points")
+        return b"".join([b"[", memoryview(self.text)[start.end() : last_brace + 1], b"]"])
+
+
+class _RepeatedKey(Exception):
+    pass
 
 
 def _batch(text: bytes) -> Batch:
     points = _DECODER.decode(text)
-    time_ns, positions, *optional = zip(*map(msgspec.structs.astuple, points), strict=True)
+    optional: dict[str, list[object]] = {
+        "velocity": [point.velocity for point in points if point.velocity is not UNSET],
+        "io_mask": [point.io_mask for point in points if point.io_mask is not UNSET],
+        "io_values": [point.io_values for point in points if point.io_values is not UNSET],
+    }
     # The decoder has refused every string but the known keys, so each colon belongs to a key.
-    keys = len(points) * len(SentPoint.__struct_fields__)
-    keys -= sum(values.count(UNSET) for values in optional)
+    keys = 2 * len(points) + sum(map(len, optional.values()))
     if np.count_nonzero(np.frombuffer(text, np.uint8) == ord(":")) != keys:
-        raise Refusal(Reason.DUPLICATE_REQUEST_FIELD, "A key appears twice in one point.")
-    velocities = [vector or () for vector in optional[0]]
+        raise _RepeatedKey
+    positions = [point.position for point in points]
+    velocities = [point.velocity or () for point in points]
     knots = np.zeros(len(points), KNOT)
-    knots["time_ns"] = time_ns
+    knots["time_ns"] = [point.time_ns for point in points]
     knots["positions"] = list(map(len, positions))
     knots["velocities"] = list(map(len, velocities))
-    for name, values in zip(("io_mask", "io_values"), optional[1:], strict=True):
-        if any(values):
-            knots[name] = [value or 0 for value in values]
+    for name in "io_mask", "io_values":
+        if any(optional[name]):
+            knots[name] = [getattr(point, name) or 0 for point in points]
     return Batch(knots, _flat(positions), _flat(velocities))
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 from servocell.config.compiled import Machine
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import MAX_PROGRAM_BYTES, MAX_TRAJECTORY_BYTES
+from servocell.control.uploads.forks import forked_map
 from servocell.control.uploads.offload import Worker
 from servocell.control.uploads.program import ProgramUpload, stage_program
 from servocell.control.uploads.trajectory import TrajectoryUpload, stage_trajectory
@@ -48,14 +49,15 @@ class Uploads:
         self, chunks: AsyncIterable[bytes]
     ) -> AbstractAsyncContextManager[TrajectoryUpload]:
         """`chunks` is the whole body, from its first byte. Entering may raise Refusal."""
-        return self._upload(TrajectoryUpload, stage_trajectory, chunks)
+        large = partial(stage_trajectory, mapper=forked_map)
+        return self._upload(TrajectoryUpload, stage_trajectory, large, chunks)
 
     def program(
         self, chunks: AsyncIterable[bytes], pair_revision: int
     ) -> AbstractAsyncContextManager[ProgramUpload]:
         """Entering may raise Refusal."""
         job = partial(stage_program, pair_revision=pair_revision)
-        return self._upload(ProgramUpload, job, chunks)
+        return self._upload(ProgramUpload, job, job, chunks)
 
     def close(self) -> None:
         if self.worker:
@@ -63,14 +65,14 @@ class Uploads:
 
     @asynccontextmanager
     async def _upload(
-        self, kind: type[U], job: Job, chunks: AsyncIterable[bytes]
+        self, kind: type[U], small: Job, large: Job, chunks: AsyncIterable[bytes]
     ) -> AsyncIterator[U]:
         if kind in self._taken:
             raise Refusal(Reason.BUSY, "Another upload of this kind is under way.")
         fd = new_plan_file()
         self._taken.add(kind)
         try:
-            yield await self._stage(kind, job, _capped(chunks, _CAPS[kind]), fd)
+            yield await self._stage(kind, small, large, _capped(chunks, _CAPS[kind]), fd)
         finally:
             self._taken.remove(kind)
             if os.fstat(fd).st_size <= _QUICK_CLOSE_BYTES:
@@ -78,15 +80,17 @@ class Uploads:
             else:  # Freeing a large file's pages takes milliseconds.
                 asyncio.get_running_loop().run_in_executor(None, os.close, fd)
 
-    async def _stage(self, kind: type[U], job: Job, chunks: AsyncIterator[bytes], fd: int) -> U:
+    async def _stage(
+        self, kind: type[U], small: Job, large: Job, chunks: AsyncIterator[bytes], fd: int
+    ) -> U:
         start = bytearray()
         async for chunk in chunks:
             start += chunk
             if self.worker and len(start) > INLINE_BYTES:
-                upload = await self.worker.run(job, _chain(bytes(start), chunks), fd, kind)
+                upload = await self.worker.run(large, _chain(bytes(start), chunks), fd, kind)
                 upload.fd = fd
                 return upload
-        return cast(U, job(BytesIO(start), self._machine, fd))
+        return cast(U, small(BytesIO(start), self._machine, fd))
 
 
 async def _capped(chunks: AsyncIterable[bytes], cap: int) -> AsyncIterator[bytes]:

@@ -10,6 +10,7 @@ from servocell.config.compiled import Machine
 from servocell.contract.codes import MAX_IO_POINTS, MAX_TRAJECTORY_POINTS
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import MAX_COMMAND_BYTES, Request
+from servocell.control.uploads.forks import Map
 from servocell.control.uploads.points import BATCH_BYTES, KNOT, Batch, PointReader
 from servocell.control.uploads.strict import SPACE, decode_strict, scan_envelope
 from servocell.control.uploads.verdict import Verdict
@@ -33,14 +34,16 @@ class TrajectoryUpload(msgspec.Struct, tag=True):
         return self.verdict.refusal() if self.verdict else None
 
 
-def stage_trajectory(body: BufferedIOBase, machine: Machine, fd: int) -> TrajectoryUpload:
+def stage_trajectory(
+    body: BufferedIOBase, machine: Machine, fd: int, mapper: Map = map
+) -> TrajectoryUpload:
     """Write the plan to `fd`. Raises Refusal for a body that is not a well-formed request."""
     plan = _Plan(len(machine.axes))
     head = body.read(MAX_COMMAND_BYTES)
     _, start = scan_envelope(head)
     if start is not None and head.startswith(b"[", start):
         reader = PointReader(head[start:], body)
-        for batch in reader:
+        for batch in reader.batches(mapper):
             plan.add(batch)
         request = _request(head[:start] + b"[]", reader.text, body)
     else:

@@ -8,6 +8,7 @@ file. The connection carries the pickled machine and job, then the body, and tak
 back. When rt-control ends, however it does, all those sockets close, and every process here ends.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -39,10 +40,11 @@ def serve() -> None:
     # A batch process does not take the processor from rt-control when a write wakes it.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.nice(_NICENESS)
+    gc.disable()  # A job is short, and collecting would touch every page that it shares with us.
     with socket.socket(fileno=sys.stdin.fileno()) as jobs:
         while fds := socket.recv_fds(jobs, 1, 2)[1]:
             if os.fork() == 0:
-                jobs.close()
+                os.dup2(sys.stdout.fileno(), jobs.fileno())  # closes it, but keeps 0 taken
                 _run_and_exit(*fds)
             for fd in fds:
                 os.close(fd)
