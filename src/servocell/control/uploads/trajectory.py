@@ -91,14 +91,17 @@ class _Plan:
         self.verdict: Verdict | None = None
         self._axes = axes
         self._hashes = [hashlib.sha256() for _ in Batch._fields]
-        self._batches: list[Batch] = []
+        self._kept = [bytearray() for _ in Batch._fields]
+        self._last_time_ns = -1
 
     def add(self, batch: Batch) -> None:
         for sha256, values in zip(self._hashes, batch, strict=True):
             sha256.update(values.data)
         if self.verdict is None and self.count < MAX_TRAJECTORY_POINTS:
             self.verdict = self._first_bad_point(batch)
-            self._batches.append(batch)
+            self._last_time_ns = int(batch.knots["time_ns"][-1])
+            for kept, values in zip(self._kept, batch, strict=True):
+                kept += values.data
         self.count += len(batch.knots)
 
     def digest(self, request: Request) -> bytes:
@@ -106,7 +109,8 @@ class _Plan:
         return hashlib.sha256(msgspec.msgpack.encode(parts)).digest()
 
     def points(self) -> Points:
-        knots, positions, given = map(np.concatenate, zip(*self._batches, strict=True))
+        knots = np.frombuffer(self._kept[0], KNOT)
+        positions, given = (np.frombuffer(kept) for kept in self._kept[1:])
         has_velocity = knots["velocities"] > 0
         velocities = given = given.reshape(-1, self._axes)
         if not has_velocity.all():
@@ -118,9 +122,8 @@ class _Plan:
 
     def _first_bad_point(self, batch: Batch) -> Verdict | None:
         time_ns, positions, velocities, mask, values = (batch.knots[k] for k in KNOT.names or ())
-        before = self._batches[-1].knots["time_ns"][-1] if self._batches else -1
         ragged = (positions != self._axes) | ((velocities != self._axes) & (velocities != 0))
-        late = time_ns <= np.concatenate([[before], time_ns[:-1]])
+        late = time_ns <= np.concatenate([[self._last_time_ns], time_ns[:-1]])
         bad = ragged | late | (mask >> MAX_IO_POINTS != 0) | (values & ~mask != 0)
         if not bad.any():
             return None
