@@ -1,8 +1,10 @@
-"""How long the largest motion takes to prepare, from its first byte to the reply."""
+"""How long 250,000 points × 9 axes with velocities take to prepare, from first byte to reply.
+
+The bodies are encoded beforehand, so that the figures are the cell's and not an encoder's.
+"""
 
 import http.client
 import statistics
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -12,45 +14,36 @@ from socket import socket as new_socket
 import msgspec
 import numpy as np
 
-import servocell
+from benchmarks.cells import running_cell
 from servocell.contract.rdt import MAX_SAMPLES, write_program
-from servocell.contract.wire import GENERATION_HEADER, REQUEST_SCHEMA, SESSION_HEADER, Point
+from servocell.contract.wire import GENERATION_HEADER, REQUEST_SCHEMA, SESSION_HEADER, Fence, Point
 
-RUNS = 5
+RUNS = 7
 DT_NS = 10_000_000
 
 
-def measure(socket: Path) -> dict[str, float]:
-    """Median seconds for 250,000 points × 9 axes with velocities, in an idle built-in cell.
-
-    The bodies are encoded beforehand, so that the figures are the cell's and not an encoder's.
-    """
-    program, points = _bodies()
+def measure() -> dict[str, float]:
+    program, points = largest_plans()
     as_json, as_rdt = [], []
-    with servocell.connect(str(socket)) as cell:
+    with running_cell() as (cell, socket):
         for _ in range(RUNS):
             with cell.control("benchmark") as robot:  # Leaving frees the plan slots.
                 robot.home()
                 robot.power_on()
-                session, generation = robot.fence.session, robot.fence.generation
-                envelope = {
-                    "schema": REQUEST_SCHEMA,
-                    "operation": "prepare_trajectory",
-                    "session": session,
-                    "generation": generation,
-                    "axis_mask": 511,
-                }
-                body = [msgspec.json.encode(envelope)[:-1], b',"points":', points, b"}"]
-                as_json.append(_timed_post(socket, "/v1/control", body, {}))
-                fence = {SESSION_HEADER: session, GENERATION_HEADER: str(generation)}
-                as_rdt.append(_timed_post(socket, "/v1/program", [program], fence))
+                for post, body, times in (
+                    (post_points, points, as_json),
+                    (post_program, program, as_rdt),
+                ):
+                    began = time.perf_counter()
+                    post(socket, robot.fence, body)
+                    times.append(time.perf_counter() - began)
     return {
-        "prepare_json_s": statistics.median(as_json),
-        "prepare_rdt_s": statistics.median(as_rdt),
+        f"prepare as JSON ({len(points) / 1e6:.0f} MB), s": statistics.median(as_json),
+        f"prepare as .rdt ({len(program) / 1e6:.0f} MB), s": statistics.median(as_rdt),
     }
 
 
-def _bodies() -> tuple[bytes, bytes]:
+def largest_plans() -> tuple[bytes, bytes]:
     dt_s = DT_NS / 1e9
     phase = np.linspace(0, 2 * np.pi * 250, MAX_SAMPLES)[:, np.newaxis]
     amplitudes = np.linspace(-0.42, 0.45, 9)
@@ -61,20 +54,25 @@ def _bodies() -> tuple[bytes, bytes]:
     return write_program(positions, velocities, dt_s=dt_s), msgspec.json.encode(points)
 
 
-def _timed_post(socket: Path, path: str, body: list[bytes], headers: dict[str, str]) -> float:
+def post_points(socket: Path, fence: Fence, points: bytes) -> bytes:
+    envelope = {"schema": REQUEST_SCHEMA, "operation": "prepare_trajectory", "axis_mask": 511}
+    head = msgspec.json.encode(envelope | msgspec.structs.asdict(fence))[:-1]
+    return call(socket, "/v1/control", [head, b',"points":', points, b"}"], {})
+
+
+def post_program(socket: Path, fence: Fence, program: bytes) -> bytes:
+    headers = {SESSION_HEADER: fence.session, GENERATION_HEADER: str(fence.generation)}
+    return call(socket, "/v1/program", [program], headers)
+
+
+def call(socket: Path, path: str, body: list[bytes] | None, headers: dict[str, str]) -> bytes:
     with closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = new_socket(AF_UNIX)
         connection.sock.connect(str(socket))
-        length = {"Content-Length": str(sum(map(len, body)))}
-        started = time.perf_counter()
-        connection.request("POST", path, body, headers | length)
+        length = {"Content-Length": str(sum(map(len, body or [])))}
+        connection.request("POST" if body else "GET", path, body, headers | length)
         response = connection.getresponse()
         reply = response.read()
-        seconds = time.perf_counter() - started
     if response.status != http.client.OK:
         raise RuntimeError(f"{path} was refused: {reply.decode()}")
-    return seconds
-
-
-if __name__ == "__main__":
-    print(measure(Path(sys.argv[1])))
+    return reply
