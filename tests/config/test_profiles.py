@@ -95,6 +95,15 @@ def test_the_nearest_folder_supplies_a_profile(tmp_path):
     assert "in a circle" in refusal(compile_file, machine, tmp_path / "mine")
 
 
+def test_machines_sorted_into_subfolders_find_the_drives_beside_their_parent(tmp_path):
+    machine = tmp_path / "machines/simulation/machine.json"
+    machine.parent.mkdir(parents=True)
+    machine.write_text(json.dumps(simulation({"profile": "d"})))
+    (tmp_path / "drives").mkdir()
+    (tmp_path / "drives/d.json").write_text('{"extends": "cia402_sim"}')
+    assert compile_file(machine).machine.axes[0].profile.name == "d"
+
+
 def test_a_terminal_may_mark_its_values_unverified():
     profile = {"_unverified": "guessed", "vendor_id_unverified": 2, "product_code_unverified": 7}
     io = compile_document(simulation(io={"profile": profile})).machine.io

@@ -7,7 +7,7 @@ from servocell.config.documents import SUFFIXES, Document, read_document
 from servocell.config.errors import Place, suggestion
 
 BUILT_IN = Path(__file__).parent / "drives"
-_BESIDE_THE_MACHINE = ("drives", "../drives", "config/drives")
+_BESIDE_THE_MACHINE = ("drives", "../drives", "config/drives", "../../drives")
 _MAX_EXTENSIONS = 8
 
 
