@@ -5,7 +5,16 @@ import asyncio
 import numpy as np
 import pytest
 
-from servocell.contract.codes import Commissioning, Fault, Gate, HomeAbort, HomeState, Op
+from servocell.contract.codes import (
+    Cause,
+    Commissioning,
+    DriveState,
+    Fault,
+    Gate,
+    HomeAbort,
+    HomeState,
+    Op,
+)
 from servocell.contract.injection import DriveAlarm, PowerLoss
 from servocell.ipc.messages import News
 from tests.rig import COUNTS_PER_RAD, MS, axis, leased, machine, powered, servo
@@ -108,3 +117,26 @@ async def test_home_needs_an_unarmed_cell_and_drives_that_can():
         await rig.acquire()
         result = await rig.send(Op.NATIVE_HOME, mask=3)
         assert (result.gate, result.axis) == (Gate.NO_NATIVE_HOME, 1) and rig.cell.home_mask == 1
+
+
+@pytest.mark.parametrize("waits_for_ready", [False, True])
+async def test_home_under_a_held_e_stop_lapses_so_its_release_powers_nothing(waits_for_ready):
+    ready = [{"op": "wait_statusword", "all_set_mask": 0x21, "all_clear_mask": 0x40}]
+    transaction = [
+        {"op": "controlword_sequence", "values": [6]},
+        *(ready if waits_for_ready else []),
+        {"op": "controlword_sequence", "values": [7, 15, 31]},
+        {"op": "wait_statusword", "all_set_mask": 0x1000, "all_clear_mask": 0x2000},
+        {"op": "refresh_truth"},
+    ]
+    profile = {"extends": "cia402_sim_servo", "native_home": {"transaction": transaction}}
+    async with leased(machine(servo(profile=profile))) as rig:
+        rig.inject(PowerLoss())
+        homing = asyncio.create_task(rig.home())
+        await rig.cycles(1000)
+        since, controlwords = rig.cell.cycle, rig.controlwords
+        rig.inject(PowerLoss(active=False))
+        await rig.cycles(1000)
+        assert set(rig.counts(since, "ds402_state")[:, 0]) == {DriveState.SWITCH_ON_DISABLED}
+        assert controlwords == [0] and await homing == HomeAbort.STATUS_TIMEOUT
+        assert (rig.cell.cause, rig.cell.cause_axis) == (Cause.ENABLE_TIMEOUT, 0)

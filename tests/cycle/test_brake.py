@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from servocell.contract.codes import BrakeState, Fault, Gate
+from servocell.contract.codes import BrakeState, Fault, Gate, Op
 from servocell.contract.injection import PowerLoss, Push
 from tests.rig import leased, machine, powered, servo
 
@@ -66,3 +66,14 @@ async def test_without_gravity_a_braked_axis_may_be_moved_by_hand():
         rig.inject(Push(0, 0.1))
         await rig.cycles(500)
         assert not rig.faults
+
+
+@pytest.mark.parametrize(("homing", "sagging"), [(0, 1), (1, 0)])
+async def test_a_gravity_axis_is_watched_before_and_after_its_turn_in_home(homing, sagging):
+    braked = servo(brake={"present": True, "gravity_axis": True})
+    async with leased(machine(braked, braked)) as rig:
+        await rig.do(Op.NATIVE_HOME, mask=rig.all)
+        await rig.until(lambda: rig.axes[homing].powered)
+        rig.inject(Push(sagging, -0.05))
+        await rig.cycles(20)
+        assert rig.faults == {Fault.BRAKE_HOLD} and rig.cell.fault_mask == 1 << sagging

@@ -36,7 +36,7 @@ def track_brake(cell: Cell, axis: Axis, image: Image) -> None:
 @compiled
 def _check_hold(cell: Cell, axis: Axis, was_closing: bool) -> None:
     brake, feedback = axis.brake, axis.feedback
-    if cell.home.mask & axis.bit:
+    if cell.home.rezeroing_mask & axis.bit:
         brake.has_reference = False  # Home moves the zero under us.
     elif brake.powered or not brake.has_reference:
         brake.has_reference, brake.reference = True, feedback.position

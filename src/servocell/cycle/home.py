@@ -1,6 +1,13 @@
 """The cycle's part in Home: it permits the job, and housekeeping leads the drive through it."""
 
-from servocell.contract.codes import Commissioning, CoordinateReason, Gate, HomeAbort, HomeState
+from servocell.contract.codes import (
+    Cause,
+    Commissioning,
+    CoordinateReason,
+    Gate,
+    HomeAbort,
+    HomeState,
+)
 from servocell.cycle.faults import lose_home, next_home_epoch
 from servocell.cycle.gate import axes_gate, cell_gate, is_busy
 from servocell.cycle.jit import compiled
@@ -44,14 +51,14 @@ def restore_home(cell: Cell, report: Report) -> Gate:
 def drive_for_home(cell: Cell, report: Report) -> None:
     home = cell.home
     if _is_current(cell, report):
-        home.service_mask = 1 << report.axis
+        home.service_mask = home.rezeroing_mask = 1 << report.axis
         home.controlword, home.mode = report.controlword, report.mode
 
 
 @compiled
 def found_home(cell: Cell, report: Report) -> None:
     if _is_current(cell, report):
-        cell.home.service_mask = 0
+        cell.home.service_mask = cell.home.rezeroing_mask = 0
         cell.axes[report.axis].home_state = HomeState.SUCCEEDED
         _adopt(cell, cell.axes[report.axis], report)
 
@@ -61,12 +68,13 @@ def end_home(cell: Cell, report: Report) -> None:
     home = cell.home
     abort_code = report.value
     if home.phase == Commissioning.DRAINING:
-        abort_code = HomeAbort.PERMISSION_LOST
+        unpowered = cell.cause == Cause.ENABLE_TIMEOUT
+        abort_code = HomeAbort.STATUS_TIMEOUT if unpowered else HomeAbort.PERMISSION_LOST
     for axis in cell.axes[: cell.axis_count]:
         if axis.home_state == HomeState.REQUESTED:
             axis.home_state, axis.home_abort_code = HomeState.FAILED, abort_code
     home.phase = Commissioning.IDLE
-    home.mask = home.service_mask = 0
+    home.mask = home.service_mask = home.rezeroing_mask = 0
     notice = notify(cell, News.HOME_ENDED)
     notice.sequence, notice.reason, notice.axis = home.sequence, abort_code, report.axis
 

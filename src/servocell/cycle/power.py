@@ -1,7 +1,7 @@
 """Watching that each drive has power exactly when it was asked to."""
 
 from servocell.contract.codes import BrakeState, Cause, DriveMode, DriveState, Fault
-from servocell.cycle.cia402 import is_faulted
+from servocell.cycle.cia402 import SHUTDOWN, is_faulted
 from servocell.cycle.faults import demand_inhibit, trip
 from servocell.cycle.jit import compiled
 from servocell.ipc.state import Axis, Cell
@@ -22,8 +22,16 @@ def supervise_power(cell: Cell) -> None:
         else:
             if axis.powering and operating and not axis.powered:
                 axis.powered, axis.waiting_ns = True, 0
-            if enabled:
+            if enabled or _keeps_home_waiting(axis):
                 _time_enabling(cell, axis)
+
+
+@compiled
+def _keeps_home_waiting(axis: Axis) -> bool:
+    """Home's own waits are long, and may begin at any step of switching on."""
+    asked = axis.controlword & SHUTDOWN == SHUTDOWN
+    refusing = asked and axis.feedback.state == DriveState.SWITCH_ON_DISABLED
+    return refusing or (axis.powering and not axis.powered)
 
 
 @compiled

@@ -292,6 +292,7 @@ class Home(Record):
     sequence: int  # of the request, which names the job
     mask: int
     service_mask: int  # the axis that the procedure is driving
+    rezeroing_mask: int  # the same, but kept while the job drains: its zero may yet move
     controlword: int
     mode: int
 
