@@ -147,3 +147,12 @@ async def test_an_axis_outside_its_travel_holds_and_moves_only_inward():
         await rig.move(np.array([-0.05]))
         await rig.move(np.array([-0.5]))
         assert not rig.faults and rig.held[0] == pytest.approx(1.55, abs=1e-5)
+
+
+async def test_a_first_point_one_count_away_leaves_a_coarse_axis_its_full_speed():
+    coarse = axis(wire_revs_per_axis_rev=1, limits={"max_velocity": 0.1})  # half a count a cycle
+    async with powered(machine(coarse, cycle_ns=250_000)) as rig:
+        first = rig.held + 1.49 / rig.scales
+        await rig.start(points([0, 0.5], [first, first + 0.05]))
+        await rig.idle()
+        assert not rig.faults and rig.cell.motion.phase == MotionPhase.COMPLETED

@@ -64,6 +64,8 @@ def start(cell: Cell, slot: Slot, index: int, command: Command) -> Gate:
     for axis in cell.axes[: cell.axis_count]:
         axis.settled = False
         axis.alignment_from = axis.position
+        if plan.mask & axis.bit and widest == 1:
+            axis.rate_credit = 2.0  # Or that one count would use up the credit for rounding.
     return Gate.READY
 
 
