@@ -35,6 +35,17 @@ def test_halt_does_not_wait_behind_a_home_but_stops_it(cell, robot):
     assert not cell.status().axes[1].home_valid
 
 
+def test_a_home_that_failed_can_be_tried_again_at_once(cell, robot):
+    robot.power_off()
+    cell.inject.power_loss()
+    try:
+        with fails("native_rejected", "E-stop"):
+            robot.native_home("turn")
+    finally:
+        cell.inject.power_loss(active=False)
+    assert robot.home() == {"turn": "rezeroed", "lift": "kept"}
+
+
 def test_a_live_axis_gets_a_new_zero_only_on_request_and_its_anchor_saves_that(
     seems_live, tmp_path
 ):

@@ -55,7 +55,11 @@ def home(session: Session, mask: int, rezero: bool) -> dict[str, HomeOutcome]:
 def native_home(session: Session, mask: int) -> None:
     with session.lease.fenced() as fence, session.halting_on_interrupt():
         _wait_until_homeable(session, mask)
-        session.api.home(fence, mask)
+        try:
+            session.api.home(fence, mask)
+        except Refused:
+            session.lease.renew()  # A Home that fails brings a Stop, and so a new fence.
+            raise
 
 
 def wait_until_verified(session: Session, mask: int) -> Glance:

@@ -115,7 +115,7 @@ class Jog(Closing):
         if not seen.open:
             return False
         reason = JogReason(seen.update_reason) if _is_judged(frame, seen) else self._dropped(frame)
-        # The last input must not go on in its place; and a jog that ends with none loses power.
+        # The last input must not go on in its place.
         now_ns = self._clock.now_ns()
         self._send(frame, 0 * vector, now_ns, self._latest_deadline(now_ns))
         if reason == JogReason.EXPIRED:
