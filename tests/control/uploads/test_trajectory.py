@@ -70,6 +70,11 @@ def test_a_bad_point_is_refused_later(count, last, error):
     assert stage(text(count, last))[0].refusal.error == error.format(count - 1)
 
 
+def test_an_empty_velocity_is_no_velocity():
+    upload, plan = stage(text(9000, {"velocity": []}))
+    assert (upload.refusal, plan) == (None, stage(text(9000))[1])
+
+
 def test_a_bad_mask_or_size_is_refused_later():
     small = [text(0), text(1), text(axis_mask=0), text(axis_mask=4), text(points=None), b"{}"]
     for body in [*small, text(250_001)]:

@@ -43,7 +43,7 @@ def stage_trajectory(
     _, start = scan_envelope(head)
     if start is not None and head.startswith(b"[", start):
         reader = PointReader(head[start:], body)
-        for batch in reader.batches(mapper):
+        for batch in reader.batches(len(machine.axes), mapper):
             plan.add(batch)
         request = _request(head[:start] + b"[]", reader.text, body)
     else:
