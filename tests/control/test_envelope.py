@@ -72,6 +72,8 @@ async def test_only_a_trajectory_with_its_envelope_in_front_may_be_large():
         sorted_keys = json.dumps(json.loads(body), sort_keys=True)
         (await post(api, sorted_keys)).refused("body_too_large", "ahead of points", 413)
         (await post(api, body[:-1] + ',"generation":9}')).refused("request_envelope_changed")
+        for tail in ',"operation":"prepare_trajectory"}', ',"identity":{"session":1,"session":2}}':
+            (await post(api, body[:-1] + tail)).refused("duplicate_request_field")
         (await post(api, long_body(api, schema="v2"))).refused("schema_mismatch")
         async with api.raw(head("/v1/control", MAX_TRAJECTORY_BYTES + 1)) as (reader, _):
             (await read_answer(reader)).refused("body_too_large", status=413)

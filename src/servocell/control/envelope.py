@@ -57,13 +57,7 @@ async def _admit_early(adapter: Adapter, prefix: dict[str, Any], body: streams.B
     fence = Fence(prefix["session"], prefix["generation"])
     adapter.authority.check(fence)
     chunks = body.chunks(lambda: adapter.authority.check(fence))
-    try:
-        return await _upload(adapter, prefix.get("request_id"), chunks)
-    except Refusal as refusal:
-        repeated = refusal.reason == Reason.DUPLICATE_REQUEST_FIELD
-        if repeated and any(repr(key) in refusal.explanation for key in _ADMITTED):
-            raise Refusal(Reason.REQUEST_ENVELOPE_CHANGED, refusal.explanation) from None
-        raise
+    return await _upload(adapter, prefix.get("request_id"), chunks)
 
 
 async def _upload(adapter: Adapter, request_id: object, chunks: AsyncIterator[bytes]) -> Reply:

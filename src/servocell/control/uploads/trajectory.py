@@ -9,10 +9,10 @@ import numpy as np
 from servocell.config.compiled import Machine
 from servocell.contract.codes import MAX_IO_POINTS, MAX_TRAJECTORY_POINTS
 from servocell.contract.reasons import Reason, Refusal
-from servocell.contract.wire import MAX_COMMAND_BYTES, Request
+from servocell.contract.wire import MAX_COMMAND_BYTES, Envelope, Request
 from servocell.control.uploads.forks import Map
 from servocell.control.uploads.points import BATCH_BYTES, KNOT, Batch, PointReader
-from servocell.control.uploads.strict import SPACE, decode_strict, scan_envelope
+from servocell.control.uploads.strict import SPACE, decode_strict, envelope_prefix, scan_envelope
 from servocell.control.uploads.verdict import Verdict
 from servocell.ipc.plan import Points, write_plan
 
@@ -63,6 +63,8 @@ def _request(head: bytes, tail: bytes, body: BufferedIOBase) -> Request:
         if more.strip(space):
             tail += more
             break
+    if head:
+        _check_unchanged(head, tail)
     if len(tail.rstrip(space)) <= MAX_COMMAND_BYTES:
         return decode_strict(head + tail, Request)
     try:
@@ -72,6 +74,16 @@ def _request(head: bytes, tail: bytes, body: BufferedIOBase) -> Request:
             raise
     explanation = f"At most {MAX_COMMAND_BYTES} bytes may come before `points`, and as many after."
     raise Refusal(Reason.BODY_TOO_LARGE, explanation)
+
+
+def _check_unchanged(head: bytes, tail: bytes) -> None:
+    """The body was admitted on the strength of what came before `points`."""
+    before = envelope_prefix(head)
+    after = envelope_prefix(b"{" + tail.lstrip(SPACE.encode()).removeprefix(b","))
+    for key in Envelope.__struct_fields__:
+        if key in before and after.get(key, before[key]) != before[key]:
+            explanation = f"`{key}` has one value before `points`, and another after."
+            raise Refusal(Reason.REQUEST_ENVELOPE_CHANGED, explanation)
 
 
 def _size_verdict(axis_mask: int, count: int, machine: Machine) -> Verdict | None:
