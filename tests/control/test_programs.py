@@ -70,8 +70,12 @@ async def test_the_execution_state_says_how_a_program_ended():
             await api.do("start_program", identity=await api.load())
             await end(api)
             ended = await execution(api)
-            failure = "native_execution_failed" if state == "faulted" else None
-            assert (ended["state"], seen(ended.get("error", ""))) == (state, failure)
+            assert (ended["state"], seen(ended["error"])) == (state, "native_execution_failed")
+    async with powered() as api:
+        await api.load()
+        await api.do("stop")
+        never_run = await execution(api)
+        assert (never_run["state"], "error" in never_run) == ("cancelled", False)
 
 
 @provokes("handle_superseded")

@@ -128,7 +128,7 @@ class Handles:
             return Execution(handles, self.starts, ExecutionState.NONE, NO_IDENTITY, 0, 0)
         if motion.handle == plan.record.handle and motion.point != NO_POINT:
             plan.segment = max(0, bisect_right(plan.segment_starts, motion.point) - 1)
-        failed = plan.state == ExecutionState.FAULTED
+        failed = plan.record.native_sequence and plan.record.state == HandleState.RETIRED
         return Execution(
             handles=handles,
             generation=self.starts,
