@@ -30,6 +30,8 @@ _TIME_NAMES = "time", "t", "times", "timestamp", "elapsed", "elapsed time", "tim
 _INDEX = re.compile(r"unnamed \d+|index|idx|level 0|row|no|nr|id|n|step|sample|point|frame")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):|(?=.*\.))(\d+):(\d\d(?:\.\d+)?)")
+_ALL_UNITS = {word for units in UNITS.values() for word in units}
+_WITH_UNIT = re.compile(rf"[-+−]?[\d.,]+\s*(?:{'|'.join(UNITS['rad'] | UNITS['m'])})", re.I)
 # No-break spaces group thousands. float() would read 1_0 as 10.
 _PLAIN = str.maketrans({",": ".", "−": "-", "\xa0": "", "\u202f": "", "_": "?"})
 
@@ -65,7 +67,7 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
     title, separator, headings = _find_header(file, axes)
     header_line = len(title) + 1
     width = len(headings)
-    lines, cells = _read_rows(file, separator, header_line, width)
+    lines, cells, comments = _read_rows(file, separator, header_line, width)
     if lines and _are_units(cells[:width]):
         headings = list(map(_with_unit, headings, cells))
         del lines[0], cells[:width]  # The units had a row of their own.
@@ -79,7 +81,8 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
         if _words(heading) not in ignored
     ]
     columns = _choose_columns(table, axes, header_line)
-    _check_units(list(columns.values()), title, header_line)
+    unit_cells = [column[0] for _, column in table if column[0].strip().casefold() in _ALL_UNITS]
+    _check_units(list(columns.values()), [*title, *comments, *unit_cells], header_line)
     _check_decimal_mark(list(columns.values()), lines, separator)
     time_s = _times(columns.pop(None), lines)
     positions = {str(name): _numbers(column, lines) for name, column in columns.items()}
@@ -93,7 +96,7 @@ def _words(text: str) -> str:
 
 def _are_units(row: Sequence[str]) -> bool:
     words = set(map(_words, row))
-    named = any(words & units.keys() for units in UNITS.values())
+    named = bool(words & _ALL_UNITS)
     return words == {""} or (named and not any(map(_is_number, row)))
 
 
@@ -144,15 +147,16 @@ def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str
 
 def _read_rows(
     file: Iterator[str], separator: str, header_line: int, width: int
-) -> tuple[list[int], list[str]]:
-    """Each row's line, and the cells of all rows in one list, which is quick to cut in columns."""
+) -> tuple[list[int], list[str], list[str]]:
+    """Each row's line; the cells of all rows in one list, quick to cut in columns; the comments."""
     lines: list[int] = []
-    cells = []
+    cells, comments = [], []
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             line = header_line + reader.line_num
             if not any(map(str.strip, row)) or row[0].startswith("# "):
+                comments += filter(None, row)
                 continue
             if len(row) > width and "".join(row[width:]).strip():
                 raise SheetError(
@@ -166,7 +170,7 @@ def _read_rows(
     except csv.Error as error:
         line = max(lines, default=header_line) + 1
         raise SheetError(f"line {line}: {error}; check its quotation marks") from None
-    return lines, cells
+    return lines, cells, comments
 
 
 def _choose_columns(
@@ -181,7 +185,7 @@ def _choose_columns(
                     f"{column.axis or 'the time'}; delete one"
                 )
             columns[column.axis] = column._replace(cells=cells)
-        elif not _is_index(heading, cells, not columns) and any(map(_is_number, cells)):
+        elif not _is_index(heading, cells, not columns) and _may_be_positions(cells):
             # It may be a misspelt axis, and a path with one axis left out is another path.
             if not heading.strip():
                 raise SheetError(f"line {line}: column {place} has numbers but no heading; add one")
@@ -200,15 +204,19 @@ def _is_index(heading: str, cells: Sequence[str], leading: bool) -> bool:
     return named and all(cell.strip().isdigit() for cell in cells)
 
 
+def _may_be_positions(cells: Sequence[str]) -> bool:
+    return any(map(_is_number, cells)) or all(_WITH_UNIT.fullmatch(c.strip()) for c in cells)
+
+
 def _is_number(cell: str) -> bool:
     with suppress(ValueError):
         return math.isfinite(float(cell.translate(_PLAIN)))
     return False
 
 
-def _check_units(columns: Sequence[_Column], title: Sequence[str], line: int) -> None:
+def _check_units(columns: Sequence[_Column], notes: Sequence[str], line: int) -> None:
     """A unit that is stated elsewhere may be meant for a column that has none."""
-    stated = [*_words(" ".join(title)).split(), *(column.unit for column in columns)]
+    stated = [*_words(" ".join(notes)).split(), *(column.unit for column in columns)]
     for column in columns:
         others = [word for word in stated if UNITS[column.base].get(word, 1) != 1]
         if others and not column.unit and ":" not in column.cells[0]:
