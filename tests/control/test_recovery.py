@@ -55,6 +55,14 @@ async def test_recovery_needs_an_idle_inhibited_cell():
         assert (await api.do("recovery_status"))["data"]["faults"] == []
 
 
+async def test_lost_frames_are_not_blamed_on_a_drive():
+    async with powered() as api:
+        await api.inject("lost_frames", count=30)
+        [fault] = (await api.get("/v1/ext/diagnostics"))["faults"]
+        assert fault["explanation"].startswith("frames were lost")
+        assert "working counter 0 of 6" in fault["explanation"]
+
+
 async def test_diagnostics_give_the_evidence_of_a_collision():
     async with powered(machine(servo(), servo())) as api:
         await api.inject("collision", axis=0)

@@ -154,6 +154,9 @@ def fault(bit: Fault, axis: str = "", value: float = 0, bound: float = 0, unit: 
     """A fault with no `bound` has no measurement to show."""
     shown, allowed = _apart(value, bound)
     evidence = f" ({shown} {unit} against {allowed})" if bound else ""
+    if bit == Fault.DRIVE_READINESS and bound:  # It is the bus as a whole, and no one drive.
+        what = f"frames were lost or a device left the bus (working counter {shown} of {allowed})"
+        return f"{what}; {_RECOVERIES[RECOVERY[bit]]}"
     return _about(axis, f"{_FAULTS[bit]}{evidence}; {_RECOVERIES[RECOVERY[bit]]}")
 
 
