@@ -150,7 +150,8 @@ def _read_rows(
 ) -> tuple[list[int], list[str], list[str]]:
     """Each row's line; the cells of all rows in one list, quick to cut in columns; the comments."""
     lines: list[int] = []
-    cells, comments = [], []
+    comments: list[str] = []
+    cells = []
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
