@@ -42,7 +42,8 @@ async def test_a_program_runs_through_its_segments():
         assert (running["state"], running["segment"], running["generation"]) == ("executing", 0, 1)
         assert (running["identity"], running["native_sequence"]) == (identity, sequence)
         await api.refused("program_already_executing", "start_program", identity=identity)
-        (await api.upload(b"not even looked at")).refused("program_already_executing")
+        for body in b"not even looked at", b"":
+            (await api.upload(body)).refused("program_already_executing")
         await api.refused("mode_conflict", "jog", axis_mask=1, velocity=[0, 0], timeout_ms=10)
         await asyncio.sleep(0.25)
         assert (await execution(api))["segment"] == 1

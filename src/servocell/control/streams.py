@@ -69,6 +69,7 @@ class Body:
 
     async def chunks(self, check: Callable[[], object] = lambda: None) -> AsyncIterator[bytes]:
         """From the first byte. `check` runs even while the sender stalls, and may raise."""
+        check()
         yield self._head
         while not self._content.at_eof():
             chunk = await self._some(self._clock() + _CHECK_INTERVAL_S)
