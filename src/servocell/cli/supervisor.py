@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -26,6 +26,7 @@ _FOLDER_PREFIX = "servocell-cell-"
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 0.02
 _GRACE_S = 5.0
+_LONG_WAIT_S = 50.0  # rt-control gives up on its core after 60
 
 
 class Daemons:
@@ -33,15 +34,27 @@ class Daemons:
 
     core: subprocess.Popen[bytes]
     control: subprocess.Popen[bytes]
+    _spawn_control: Callable[[], subprocess.Popen[bytes]]
+    _waiting_since: float | None
 
     def __init__(self, folder: Path, api_socket: Path) -> None:
         self.folder = folder
         self.socket = api_socket
 
+    def start_control(self, spawn: Callable[[], subprocess.Popen[bytes]]) -> None:
+        self._spawn_control, self._waiting_since = spawn, time.monotonic()
+        with interrupts.postponed():
+            self.control = spawn()
+
     def serving(self) -> bool:
         """Whether our rt-control answers. Raises Failure if either daemon has died."""
+        since = self._waiting_since
+        if since and time.monotonic() - since > _LONG_WAIT_S and self.control.poll() is not None:
+            self.start_control(self._spawn_control)  # A slow host's first compile outlasts it.
         self.check_alive()
-        return _listener_pid(self.socket) == self.control.pid
+        if answers := _listener_pid(self.socket) == self.control.pid:
+            self._waiting_since = None
+        return answers
 
     def wait_until_serving(self) -> None:
         while not self.serving():
@@ -88,7 +101,9 @@ def launch(
                 *control_flags,
             ]
             daemons.core = undo.enter_context(child("servocell.core.main", core, env, log))
-            daemons.control = undo.enter_context(child("servocell.control.main", control, env, log))
+        daemons.start_control(
+            lambda: undo.enter_context(child("servocell.control.main", control, env, log))
+        )
         yield daemons
     finally:
         with interrupts.postponed():
