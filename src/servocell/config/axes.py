@@ -34,6 +34,10 @@ def compile_axis(
         raise (Place(at.file) / "cycle_ns").refuse(file.cycle_ns, problem)
     if allowance := file.tracking_lag_allowance:
         drive = replace(drive, lag_allowance_ms=allowance.lag_allowance_ms)
+    keeps_turns = bound.keeps_turns and table.encoder_battery != "absent"
+    if not keeps_turns:
+        codes = profile.file.tolerated_without_battery
+        drive = replace(drive, tolerated_alarms=tuple(a for a in drive.alarms if a.code in codes))
 
     from_urdf = bound.urdf_joint is not None
     motion = resolve_motion(table, file, profile.file.max_acceleration, from_urdf, at, warnings)
@@ -49,7 +53,7 @@ def compile_axis(
         brake=guards.brake(),
         brake_override_reason=table.brake_override.reason if table.brake_override else None,
         collision_watchdog=guards.collision_watchdog(warnings),
-        encoder=guards.encoder() if bound.keeps_turns else None,
+        encoder=guards.encoder() if keeps_turns else None,
         external_enable=guards.external_enable(),
         coordinate_identity="",
         coordinate_identity_sha256="",

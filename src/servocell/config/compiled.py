@@ -4,7 +4,8 @@ Positions are logical (rad or m) unless a name ends in `_counts`. The file schem
 structs that a file states as they are, which is why those carry ranges and defaults.
 """
 
-from typing import Annotated, Any, Literal
+from itertools import islice
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -34,10 +35,24 @@ class DriveObject(Value):
 
 
 class PdoEntry(Value):
-    semantic: str
+    """One that the core reads or writes starts on a byte. Object 0 is padding."""
+
+    semantic: str  # "" for an entry that only takes up room
     index: U16
     subindex: U8
-    bits: Annotated[int, Meta(ge=1, le=32)]  # a multiple of 8
+    bits: Annotated[int, Meta(ge=1, le=255)]
+    value: int = 0  # what an unnamed output carries in every frame, such as a torque limit
+
+
+class Pdo(Value):
+    index: Nonzero16
+    entries: Annotated[int, Meta(ge=1, le=254)]  # how many of the layout's, in turn, it holds
+
+
+class PdoMapping(NamedTuple):
+    index: int
+    fixed: bool
+    entries: tuple[PdoEntry, ...]
 
 
 class EtherCat(Value, kw_only=True):
@@ -52,6 +67,41 @@ class EtherCat(Value, kw_only=True):
     dc_assign_activate: U16 = 0x0300
     rx_layout: tuple[PdoEntry, ...]
     tx_layout: tuple[PdoEntry, ...]
+    rx_pdos: tuple[Pdo, ...] = ()  # in place of rx_pdo, where the layout spans several
+    tx_pdos: tuple[Pdo, ...] = ()
+    fixed_pdos: tuple[Nonzero16, ...] = ()  # mappings that are only ever verified
+    fixed_assignment: bool = False  # likewise 0x1C12 and 0x1C13
+    module_idents: tuple[U32, ...] = ()  # for 0xF030, before the PDOs are assigned
+    complete_access: bool = False  # write each mapping and assignment in one SDO
+    overlapping_map: bool = False  # inputs and outputs share logical addresses
+    separate_read_write: bool = False  # LRD and LWR in place of LRW
+    sync0_shift_ns: Annotated[int, Meta(ge=-(10**7), le=10**7)] = 0  # from mid-cycle
+    mode_by_sdo: bool = False  # whichever of 0x6060 and 0x6061 is not in a PDO goes by SDO
+
+    @property
+    def rx_mappings(self) -> tuple[PdoMapping, ...]:
+        return self._mappings(self.rx_pdo, self.rx_pdos, self.rx_layout)
+
+    @property
+    def tx_mappings(self) -> tuple[PdoMapping, ...]:
+        return self._mappings(self.tx_pdo, self.tx_pdos, self.tx_layout)
+
+    @property
+    def output_bytes(self) -> int:
+        return (sum(entry.bits for entry in self.rx_layout) + 7) // 8
+
+    @property
+    def input_bytes(self) -> int:
+        return (sum(entry.bits for entry in self.tx_layout) + 7) // 8
+
+    def _mappings(
+        self, only: int, several: tuple[Pdo, ...], layout: tuple[PdoEntry, ...]
+    ) -> tuple[PdoMapping, ...]:
+        entries = iter(layout)
+        return tuple(
+            PdoMapping(pdo.index, pdo.index in self.fixed_pdos, tuple(islice(entries, pdo.entries)))
+            for pdo in several or (Pdo(only, len(layout)),)
+        )
 
 
 class SetMode(Value, tag_field="op", tag="set_mode"):
@@ -109,6 +159,7 @@ class NativeHome(Value):
 class StartupWrite(DriveObject):
     key: str
     value: int
+    needs_power_cycle: bool = False  # a changed value acts only after one
 
 
 class Signal(Value):
@@ -168,6 +219,16 @@ class Alarm(Value, kw_only=True):
     aux_code: U16 | None = None
     resettable: bool = True
     invalidates_home: bool = False
+    warning: bool = False  # shows in 0x603F without entering Fault
+
+
+class RecoveryStep(DriveObject):
+    """One write of a recipe that is run with the core stopped."""
+
+    value: int
+    wait_ms: Annotated[int, Meta(ge=0, le=60_000)] = 0
+    failure_value: int | None = None  # read back after the wait, this means that it failed
+    clear_within_ms: Annotated[int, Meta(ge=0, le=60_000)] = 0  # then no alarm may be left
 
 
 class DriveProfile(Value):
@@ -180,6 +241,10 @@ class DriveProfile(Value):
     leave_fault_ms: int
     alarm_aux_source: DriveObject | None  # names the alarm, where 0x603F gives only a class
     alarms: tuple[Alarm, ...]
+    min_reset_interval_ms: int = 0
+    reset_only_listed: bool = False  # no reset unless the exact pair of codes is resettable
+    tolerated_alarms: tuple[Alarm, ...] = ()  # on this axis, these exact pairs count as no alarm
+    encoder_recovery: tuple[RecoveryStep, ...] = ()
 
 
 class ExternalEnable(Value):
@@ -313,6 +378,7 @@ class Machine(Value):
     configuration_sha256: str
     machine_sha256: str
     deployment_sha256: str
+    interface: str | None = None
     dumps: Dumps = Dumps()
     deployment: dict[str, Any] = {}  # what the file says of the host; only ever digested
 

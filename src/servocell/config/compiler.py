@@ -65,6 +65,7 @@ def _compile(document: Document, folder: Path, profiles: Path | None, at: Place)
     telemetry = file.runtime.telemetry
     machine = Machine(
         backend=file.backend,
+        interface=file.interface,
         cycle_ns=file.cycle_ns,
         max_cycle_lateness_ns=file.lateness_ns,
         max_grant_lease_ns=lease_ns,

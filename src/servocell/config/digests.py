@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from servocell.config.compiled import Machine
 
 _DIGESTS = ("configuration_sha256", "machine_sha256", "deployment_sha256")
-_DEPLOYMENT = ("backend", "cpu", "priority", "telemetry_retention_ms", "dumps", "deployment")
+_DEPLOYMENT = (
+    "backend",
+    "interface",
+    "cpu",
+    "priority",
+    "telemetry_retention_ms",
+    "dumps",
+    "deployment",
+)
 
 
 def sha256(data: bytes | str) -> str:

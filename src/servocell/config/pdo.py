@@ -5,7 +5,7 @@ from typing import NamedTuple
 from servocell.config.compiled import EtherCat, PdoEntry
 from servocell.config.errors import Place, claim, suggestion
 
-MAX_ENTRIES = 32
+MAX_ENTRIES = 64
 
 
 class Semantic(NamedTuple):
@@ -39,12 +39,14 @@ TX = {
     "continuous_pos": Semantic(32),
     "continuous_valid": Semantic(16),
 }
+MODES = ("mode", "mode_disp")
+FIRST_OBJECT = 0x1000  # Below it lie only the data types, which a mapping uses as padding.
 _STANDARD = {known.index: name for name, known in (RX | TX).items() if known.index}
 
 
 def input_bits(ethercat: EtherCat) -> dict[str, int]:
     """The width of each signal that the drive sends."""
-    return {entry.semantic: entry.bits for entry in ethercat.tx_layout}
+    return {entry.semantic: entry.bits for entry in ethercat.tx_layout if entry.semantic}
 
 
 def check_layouts(ethercat: EtherCat, at: Place) -> None:
@@ -57,15 +59,38 @@ def check_layouts(ethercat: EtherCat, at: Place) -> None:
         ("tx_layout", ethercat.tx_layout, TX),
     ):
         objects: dict[object, Place] = {}
+        offset_bits = 0
         for index, entry in enumerate(layout):
             here = at / key / index
-            _check_entry(entry, known, here)
-            claim(semantics, entry.semantic, here / "semantic")
-            if entry.index:  # Object 0 is padding.
+            _check_entry(entry, known, offset_bits, here)
+            offset_bits += entry.bits
+            if entry.semantic:
+                claim(semantics, entry.semantic, here / "semantic")
+            # An input may come twice, but of two outputs to one object only one would act.
+            if entry.index >= FIRST_OBJECT and (entry.semantic or known is RX):
                 claim(objects, _object(entry), here / "index")
         for name, semantic in known.items():
-            if semantic.required and name not in semantics:
-                raise (at / key).error(f'needs an entry for "{name}" (0x{semantic.index:04X})')
+            by_sdo = ethercat.mode_by_sdo and name in MODES
+            if semantic.required and name not in semantics and not by_sdo:
+                hint = ", or mode_by_sdo = true" if name in MODES else ""
+                problem = f'needs an entry for "{name}" (0x{semantic.index:04X}){hint}'
+                raise (at / key).error(problem)
+    if ethercat.mode_by_sdo and all(name in semantics for name in MODES):
+        raise (at / "mode_by_sdo").refuse(True, "both 0x6060 and 0x6061 are in the PDOs")
+    _check_pdos(ethercat, at)
+
+
+def _check_pdos(ethercat: EtherCat, at: Place) -> None:
+    indexes: dict[object, Place] = {}
+    for key, pdos, layout in (
+        ("rx_pdos", ethercat.rx_pdos, ethercat.rx_layout),
+        ("tx_pdos", ethercat.tx_pdos, ethercat.tx_layout),
+    ):
+        for number, one in enumerate(pdos):
+            claim(indexes, f"0x{one.index:04X}", at / key / number / "index")
+        held = sum(one.entries for one in pdos)
+        if pdos and held != len(layout):
+            raise (at / key).error(f"hold {held} entries, but the layout has {len(layout)}")
 
 
 def check_sync_managers(ethercat: EtherCat, at: Place) -> None:
@@ -73,11 +98,16 @@ def check_sync_managers(ethercat: EtherCat, at: Place) -> None:
         raise (at / "tx_sync").refuse(ethercat.tx_sync, "must differ from rx_sync")
 
 
-def _check_entry(entry: PdoEntry, known: dict[str, Semantic], at: Place) -> None:
+def _check_entry(entry: PdoEntry, known: dict[str, Semantic], offset_bits: int, at: Place) -> None:
     """Any other name is a vendor's diagnostic: it takes up room and is not read."""
     name = entry.semantic
     standard = _STANDARD.get(entry.index)
-    if name not in known and (known is RX or name in RX):
+    if entry.value and (name or known is TX or not 0 <= entry.value < 1 << entry.bits):
+        problem = f"is only for an unnamed output, and from 0 to 2^{entry.bits} - 1"
+        raise (at / "value").refuse(entry.value, problem)
+    if not name and not (known is RX and standard in RX):
+        return
+    if name not in known and name and (known is RX or name in RX):
         raise (at / "semantic").refuse(name, f"unknown here; {suggestion(name, known)}")
     if standard and standard != name:
         problem = f'object {_object(entry)} is "{standard}" in CiA402; correct one of the two'
@@ -88,8 +118,11 @@ def _check_entry(entry: PdoEntry, known: dict[str, Semantic], at: Place) -> None
             f"object {_object(entry)} ({name}) is {known[name].bits} bits wide; "
             "any other width would shift every later entry",
         )
-    if entry.bits % 8:
-        raise (at / "bits").refuse(entry.bits, f"object {_object(entry)} must be whole bytes")
+    if name in known and offset_bits % 8:
+        raise at.error(
+            f"object {_object(entry)} ({name}) starts at bit {offset_bits}; "
+            "the entries before it must be whole bytes"
+        )
 
 
 def _object(entry: PdoEntry) -> str:

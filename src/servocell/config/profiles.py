@@ -16,6 +16,7 @@ from servocell.config.compiled import (
     NativeHome,
     Nonzero16,
     ObjectType,
+    RecoveryStep,
     RefreshTruth,
     StartupWrite,
     Text,
@@ -44,7 +45,7 @@ _IGNORED = {
         "absolute_pair_field",
         "encoder_battery_absent_alarm_tolerance",
     ),
-    ("fault_reset",): ("not_reset", "min_interval_ms"),
+    ("fault_reset",): ("not_reset",),
     ("native_home",): ("profile_id",),
     ("native_home", "truth_source"): ("kind",),
 }
@@ -89,6 +90,8 @@ class Evidence(Table):
 
 class FaultReset(Table):
     leave_fault_ms: Annotated[int, Meta(ge=1, le=500)] = 200
+    min_interval_ms: Annotated[int, Meta(ge=0, le=60_000)] = 0
+    only_listed: bool = False
     resettable_alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
 
 
@@ -108,6 +111,8 @@ class ProfileFile(Table):
     fault_reset: FaultReset = FaultReset()
     alarm_aux_source: DriveObject | None = None
     alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
+    tolerated_without_battery: tuple[Text, ...] = ()  # the codes of some of `alarms`
+    encoder_recovery: Annotated[tuple[RecoveryStep, ...], Meta(max_length=16)] = ()
 
 
 class Profile(NamedTuple):
@@ -122,7 +127,14 @@ class Profile(NamedTuple):
         if len(values) > MAX_STARTUP_WRITES:
             raise at.error(f"makes {len(values)} writes; at most {MAX_STARTUP_WRITES} are allowed")
         return tuple(
-            StartupWrite(setting.object.index, setting.object.subindex, setting.type, key, value)
+            StartupWrite(
+                setting.object.index,
+                setting.object.subindex,
+                setting.type,
+                key,
+                value,
+                needs_power_cycle=setting.effective == "power_cycle",
+            )
             for key, setting in self.file.startup_schema.items()
             if (value := values.get(key)) is not None
         )
@@ -157,7 +169,18 @@ def load_profile(found: Found) -> Profile:
         leave_fault_ms=file.fault_reset.leave_fault_ms,
         alarm_aux_source=aux_source,
         alarms=_alarms(file, aux_source, at),
+        min_reset_interval_ms=file.fault_reset.min_interval_ms,
+        reset_only_listed=file.fault_reset.only_listed or bool(file.fault_reset.resettable_alarms),
+        encoder_recovery=file.encoder_recovery,
     )
+    for index, recovery in enumerate(file.encoder_recovery):
+        here = at / "encoder_recovery" / index / "value"
+        _check_range(recovery.value, *_type_range(recovery.type), here)
+    codes = [alarm.code for alarm in compiled.alarms if alarm.warning]
+    for index, code in enumerate(file.tolerated_without_battery):
+        if code not in codes:
+            here = at / "tolerated_without_battery" / index
+            raise here.refuse(code, f"not a warning among the alarms; {suggestion(code, codes)}")
     return Profile(file, compiled, at)
 
 

@@ -45,6 +45,9 @@ Natural32 = Annotated[int, Meta(ge=1, le=0xFFFFFFFF)]
 LagMs = Annotated[int, Meta(ge=0, le=1000)]
 IoBit = Annotated[int, Meta(ge=0, le=MAX_IO_POINTS - 1)]
 Sign = Literal[1, -1]
+Interface = Annotated[
+    str, Meta(pattern=r"^\w[\w.@-]{0,14}\Z", description="the name of a network interface")
+]
 
 
 class Table(Value, frozen=True):
@@ -112,6 +115,7 @@ class AxisTable(Table):
     coordinate_evidence_mode: Literal["multi_turn"] = "multi_turn"
     require_home: bool | None = None
     home_position: Position | None = None
+    encoder_battery: Literal["present", "absent"] | None = None
     limits: Limits = Limits()
     max_acceleration: Positive | None = None
     brake: BrakeTable = BrakeTable()
@@ -213,6 +217,7 @@ class JointUnitTolerances(Table):
 class MachineFile(Table):
     schema_version: Literal[1] = 1
     backend: Literal["simulation", "live"] = "live"
+    interface: Interface | None = None
     cycle_ns: Annotated[int, Meta(ge=250_000, le=10_000_000)] = 1_000_000
     max_cycle_lateness_ns: Annotated[int, Meta(ge=1, le=249_999_999)] | None = None
     axes: Annotated[tuple[AxisTable, ...], Meta(min_length=1, max_length=MAX_AXES)] = ()
