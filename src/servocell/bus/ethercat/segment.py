@@ -1,0 +1,190 @@
+"""The slaves on one interface: scanning them, and SDO transfers. Every call blocks."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import pysoem
+
+from servocell.bus.ethercat import interface
+from servocell.bus.ethercat.datagram import FIRST_STATION, Register
+from servocell.bus.ethercat.port import AL_ERROR, REPLY_TIMEOUT_MS, NoAnswer, Port
+from servocell.bus.ethercat.sii import INPUTS, OUTPUTS, Eeprom, Sii
+from servocell.bus.ethercat.slave import BusError, Slave
+from servocell.bus.ethercat.topology import MAX_SLAVES
+from servocell.bus.mailbox import SdoAbort
+from servocell.contract.codes import AlState
+
+log = logging.getLogger(__name__)
+
+_PREOP_TIMEOUT_S = 3.0
+_SDO_TIMEOUT_US = 1_000_000
+_MAX_OBJECT_BYTES = 1 << 16
+_HAS_DC = 0x04
+
+
+class Segment:
+    """Entering it takes the interface and scans, which stops whatever the slaves were doing.
+
+    It raises BusError, an OSError. An empty bus is no error. Use it from one thread at a time.
+    """
+
+    port: Port
+
+    def __init__(self, interface: str) -> None:
+        self.interface = interface
+        self.slaves: list[Slave] = []
+        self.sii: list[Sii] = []
+        self._master = pysoem.Master()
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        interface.require_up(self.interface)
+        with ExitStack() as undo:
+            undo.enter_context(interface.claim(self.interface))
+            raw = undo.enter_context(self._open())
+            undo.callback(self._master.close)
+            interface.filter_frames(raw, cyclic=False)
+            self.port = Port(raw)
+            self.scan()
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    def scan(self) -> list[Slave]:
+        """Reset every slave and ask it for PREOP. One that refuses is listed as it is."""
+        self.slaves, self.sii = [], []
+        count = self.port.count_slaves()
+        if count > MAX_SLAVES:
+            self.slaves = self.survey()
+        elif count:
+            if self._master.config_init(release_gil=True) != count:
+                raise BusError(f"the slaves on {self.interface} come and go; check the cables")
+            self.slaves = [self._meet(*each) for each in enumerate(self._master.slaves)]
+            self._reach_preop()
+        return self.slaves
+
+    def survey(self) -> list[Slave]:
+        """What is on the bus now, found without disturbing it."""
+        scanned = {FIRST_STATION + slave.position: slave for slave in self.slaves}
+        found = []
+        with suppress(NoAnswer):
+            for position in range(self.port.count_slaves()):
+                status = self.port.status(position)
+                if known := scanned.get(self.port.read_number(position, Register.STATION, 2)):
+                    found.append(known._replace(position=position, status=status))
+                else:
+                    found.append(Slave(position, Eeprom(self.port, position).identity(), status))
+        return found
+
+    def measure_delays(self) -> None:
+        """Give every distributed clock its offset and its delay from the first."""
+        self._master.config_dc()
+
+    def upload(self, position: int, index: int, subindex: int) -> bytes:
+        with self._transfer(position, index, subindex) as slave:
+            # An emergency message or a late reply can take the place of the answer.
+            with suppress(pysoem.PacketError, pysoem.MailboxError):
+                return bytes(slave.sdo_read(index, subindex, _MAX_OBJECT_BYTES, release_gil=True))
+            self._master._collect_mailbox_errors()
+            return bytes(slave.sdo_read(index, subindex, _MAX_OBJECT_BYTES, release_gil=True))
+
+    def download(
+        self, position: int, index: int, subindex: int, data: bytes, complete: bool = False
+    ) -> None:
+        """With `complete`, the data is the whole object from that subindex on."""
+        with self._transfer(position, index, subindex) as slave:
+            slave.sdo_write(index, subindex, data, complete, release_gil=True)
+
+    @contextmanager
+    def _transfer(self, position: int, index: int, subindex: int) -> Iterator[Any]:
+        if not 0 <= position < len(self.sii):
+            raise SdoAbort(SdoAbort.TIMED_OUT, index, subindex, position)
+        if not self.sii[position].has_coe:
+            raise SdoAbort(SdoAbort.UNKNOWN_COMMAND, index, subindex, position)
+        try:
+            yield self._master.slaves[position]
+        except pysoem.SdoError as error:
+            raise SdoAbort(error.abort_code & 0xFFFFFFFF, index, subindex, position) from None
+        except pysoem.WkcError:
+            raise SdoAbort(SdoAbort.TIMED_OUT, index, subindex, position) from None
+        except (pysoem.MailboxError, pysoem.PacketError):
+            raise SdoAbort(SdoAbort.GENERAL, index, subindex, position) from None
+        finally:
+            self._master._collect_mailbox_errors()  # or the next transfer is blamed for them
+
+    def _open(self) -> socket.socket:
+        """A second handle on SOEM's socket, which pysoem does not give out."""
+        timeouts = pysoem.settings.timeouts
+        timeouts.ret = REPLY_TIMEOUT_MS * 1000
+        timeouts.safe = timeouts.eeprom = timeouts.tx_mailbox = 4 * timeouts.ret
+        self._master.sdo_read_timeout = self._master.sdo_write_timeout = _SDO_TIMEOUT_US
+        self._master.manual_state_change = True
+        before = _packet_sockets()
+        try:
+            self._master.open(self.interface)
+        except ConnectionError:
+            raise BusError(
+                f"no right to send raw frames on {self.interface}; "
+                "run as root, or with CAP_NET_RAW and CAP_NET_ADMIN"
+            ) from None
+        [fd] = _packet_sockets() - before
+        os.set_inheritable(fd, False)
+        return socket.socket(fileno=os.dup(fd))
+
+    def _meet(self, position: int, found: Any) -> Slave:
+        found.add_emergency_callback(
+            lambda news: log.info("slave %d sent emergency 0x%04X", position, news.error_code)
+        )
+        eeprom = Eeprom(self.port, position)
+        identity = eeprom.identity()
+        twins = [sii for sii, met in self._met() if met == (found.man, found.id, found.rev)]
+        sii = Sii() if not identity else twins[0] if twins else eeprom.sii()
+        self.sii.append(sii)
+        try:
+            name = found.name
+        except UnicodeDecodeError as error:  # The standard's character set is Latin-1.
+            name = error.object.decode("latin-1")
+        return Slave(
+            position,
+            identity,
+            self.port.status(position),
+            "".join(filter(str.isprintable, name)),
+            sii.has_coe,
+            bool(self.port.read_number(position, Register.FEATURES, 2) & _HAS_DC),
+            sii.default_bytes(OUTPUTS),
+            sii.default_bytes(INPUTS),
+        )
+
+    def _met(self) -> Iterator[tuple[Sii, tuple[int, int, int]]]:
+        for sii, slave in zip(self.sii, self._master.slaves, strict=False):
+            yield sii, (slave.man, slave.id, slave.rev)
+
+    def _reach_preop(self) -> None:
+        for slave in self.slaves:
+            self.port.request(slave.position, AlState.PREOP | AL_ERROR)
+        deadline = time.monotonic() + _PREOP_TIMEOUT_S
+        for position, slave in enumerate(self.slaves):
+            while (status := self.port.status(position)).state != AlState.PREOP:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.002)
+            self.slaves[position] = slave._replace(status=status)
+
+
+def _packet_sockets() -> set[int]:
+    found = set()
+    for entry in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            probe = socket.socket(fileno=int(entry.name))
+            if probe.family == socket.AF_PACKET:
+                found.add(probe.fileno())
+            probe.detach()
+    return found
