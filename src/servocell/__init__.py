@@ -13,6 +13,7 @@ _HOMES = {
     "Robot": "client.robot",
     "Move": "client.move",
     "Jog": "client.jog",
+    "CommissioningJog": "client.commissioning",
     "Api": "client.api",
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from servocell.client.axes import Axes as Axes
     from servocell.client.cell import Cell as Cell
     from servocell.client.cell import connect as connect
+    from servocell.client.commissioning import CommissioningJog as CommissioningJog
     from servocell.client.errors import ControlLost as ControlLost
     from servocell.client.errors import Error as Error
     from servocell.client.errors import Interrupted as Interrupted

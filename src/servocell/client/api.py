@@ -30,7 +30,7 @@ DEFAULT_TIMEOUT_S = 10.0
 SIMULATION = "simulation"
 _LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
 _LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
-_EXTENSIONS = {"set_outputs", "inject"}
+_EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject"}
 _HARMLESS = {"stop", "halt", "release", "io_disarm", "recovery_status", "inject"}
 
 
@@ -217,11 +217,12 @@ class Api:
         deadline_ns: int,
         clock_incarnation: str,
         *,
+        commissioning: bool = False,
         request_id: str | None = None,
     ) -> Response[None]:
         """The response's `handle` is the jog generation."""
         return self.command(
-            "begin_jog",
+            "begin_commissioning_jog" if commissioning else "begin_jog",
             fence,
             request_id,
             axis_mask=axis_mask,

@@ -21,6 +21,8 @@ _LAPSES = JogReason.EXPIRED, JogReason.RAMPING
 class Jog(Closing):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
+    _commissioning = False
+
     def __init__(self, session: Session, axes: Selection, lifetime: float | None) -> None:
         self._session = session
         self._api = session.api
@@ -75,6 +77,9 @@ class Jog(Closing):
             return
         with self._session.lease.fenced() as fence, suppress(Refused):  # refused if it has ended
             self._api.end_jog(fence, frame.jog_generation)
+        self._wait_for_end()
+
+    def _wait_for_end(self) -> None:
         if not self._session.wait_for_standstill().core.armed:
             raise self._session.interruption(self._began_ns)
 
@@ -91,7 +96,14 @@ class Jog(Closing):
         origin_ns = self._clock.now_ns()
         deadline_ns = self._latest_deadline(origin_ns)
         incarnation = self._clock.incarnation
-        begun = self._api.begin_jog(fence, self._mask, origin_ns, deadline_ns, incarnation)
+        begun = self._api.begin_jog(
+            fence,
+            self._mask,
+            origin_ns,
+            deadline_ns,
+            incarnation,
+            commissioning=self._commissioning,
+        )
         self._began_ns = origin_ns
         frame = JogFrame(
             grant_generation=fence.generation, jog_generation=begun.handle, axis_mask=self._mask

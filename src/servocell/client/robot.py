@@ -9,8 +9,9 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from servocell.client import homing
-from servocell.client.axes import Axes, PerAxis, Selection, Vector
+from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.closing import Closing
+from servocell.client.commissioning import CommissioningJog
 from servocell.client.errors import Error, Refused
 from servocell.client.glance import Glance
 from servocell.client.homing import HomeOutcome
@@ -177,6 +178,15 @@ class Robot(Closing):
         """
         self._conclude_move()
         return Jog(self._session, axes, lifetime)
+
+    def commissioning_jog(self, axis: Axis, lifetime: float | None = None) -> CommissioningJog:
+        """Move one axis slowly and a short way, with or without Home, for a `with` block.
+
+        The cell must be without power. The axis has it from the first input until the jog ends,
+        which it also does when an input runs out.
+        """
+        self._conclude_move()
+        return CommissioningJog(self._session, axis, lifetime)
 
     # Faults
 

@@ -32,6 +32,7 @@ class Op(IntEnum):
     BEGIN_JOG = 0x1002
     END_JOG = 0x1003
     SET_OUTPUTS = 0x1004
+    BEGIN_COMMISSIONING_JOG = 0x1005
 
 
 class Result(IntEnum):

@@ -78,6 +78,14 @@ async def legacy_jog(adapter: Adapter, request: Request) -> Outcome:
     )
 
 
+async def begin_commissioning_jog(adapter: Adapter, request: ExtRequest) -> Outcome:
+    adapter.authority.check(request)
+    adapter.core.require_axes(request.axis_mask, Reason.INVALID_AXIS_MASK)
+    if request.axis_mask.bit_count() > 1:
+        raise Refusal(Reason.INVALID_AXIS_MASK, "a commissioning jog moves one axis; name only one")
+    return Outcome(handle=await adapter.jog.begin(request, Op.BEGIN_COMMISSIONING_JOG))
+
+
 async def set_outputs(adapter: Adapter, request: ExtRequest) -> Outcome:
     adapter.authority.check(request)
     terminal, outputs = adapter.core.machine.io, request.outputs or {}

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from servocell.config import compiled
+from servocell.config.commissioning import commissioning_distance, commissioning_velocity
 from servocell.contract import wire
 from servocell.contract.codes import MAX_TRAJECTORY_POINTS, RESIDENT_PLANS
 from servocell.contract.published import CONTRACT_FILE
@@ -66,7 +67,13 @@ async def describe_ext(adapter: Adapter) -> wire.ExtDescription:
         anchors_kept=adapter.homing.folder is not None,
         can_inject=adapter.core.simulated,
         axes=[
-            wire.ExtAxisDescription(axis.name, axis.home_position, axis.encoder is not None)
+            wire.ExtAxisDescription(
+                axis.name,
+                axis.home_position,
+                axis.encoder is not None,
+                commissioning_velocity(axis),
+                commissioning_distance(axis),
+            )
             for axis in adapter.core.machine.axes
         ],
     )

@@ -13,6 +13,7 @@ from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     JOG_REASON_SLOTS,
+    ExtRequest,
     JogIngressObservation,
     JogIngressRefusal,
     JogObservation,
@@ -77,10 +78,10 @@ class JogLane:
             latest_refusal=self._latest_refusal,
         )
 
-    async def begin(self, request: Request) -> int:
+    async def begin(self, request: Request | ExtRequest, operation: Op = Op.BEGIN_JOG) -> int:
         command = self._authority.command(
             request,
-            Op.BEGIN_JOG,
+            operation,
             mask=request.axis_mask,
             origin_ns=min(request.source_origin_host_ns, _MAX_INT64),
             deadline_ns=min(request.deadline_host_ns, _MAX_INT64),

@@ -278,6 +278,13 @@ OPERATIONS = (
         extension=True,
     ),
     Operation(
+        "begin_commissioning_jog",
+        "Power one axis, with or without Home, and open a slow, short jog. Power goes at its end.",
+        commands.begin_commissioning_jog,
+        ("axis_mask", "source_origin_host_ns", "deadline_host_ns", "clock_incarnation"),
+        extension=True,
+    ),
+    Operation(
         "inject",
         "Inject a fault. Only a simulated cell has this.",
         commands.inject,

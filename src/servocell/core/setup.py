@@ -1,6 +1,7 @@
 """The cycle's first state, from a compiled machine."""
 
 from servocell.config import compiled
+from servocell.config.commissioning import commissioning_distance, commissioning_velocity
 from servocell.config.compiled import Machine
 from servocell.config.errors import ConfigError
 from servocell.contract.codes import (
@@ -92,7 +93,9 @@ def _axis(axis: compiled.Axis, index: int, placement: Placement) -> Axis:
         native_home=axis.profile.native_home is not None,
         external_enable_mask=1 << servo_on.bit_index if servo_on else 0,
         external_enable_high=bool(servo_on and servo_on.polarity == "active_high"),
-        limits=_limits(axis),
+        limits=_limits(axis, axis.max_velocity),
+        commissioning_limits=_limits(axis, commissioning_velocity(axis)),
+        commissioning_distance=commissioning_distance(axis),
         pdo=placement.pdo_map(index),
         brake=_brake(axis.brake, placement.drives[index]),
         watchdog=_watchdog(axis.collision_watchdog),
@@ -107,7 +110,7 @@ def _home_alarms(axis: compiled.Axis) -> tuple[int, ...]:
     return tuple({alarm.error_code for alarm in axis.profile.alarms if alarm.invalidates_home})
 
 
-def _limits(axis: compiled.Axis) -> Limits:
+def _limits(axis: compiled.Axis, max_velocity: float) -> Limits:
     counts = axis.counts_per_unit
     completion_counts = max(1.0, axis.completion_tolerance * counts)
     alignment_floor = axis.encoder.start_alignment_floor_counts if axis.encoder else 0
@@ -115,7 +118,7 @@ def _limits(axis: compiled.Axis) -> Limits:
         scale=counts * axis.sign,
         min_position=axis.min_position,
         max_position=axis.max_position,
-        max_velocity=axis.max_velocity,
+        max_velocity=max_velocity,
         max_acceleration=axis.max_acceleration or 0.0,
         jog_acceleration=axis.jog_acceleration,
         halt_acceleration=axis.max_acceleration or axis.jog_acceleration,

@@ -91,7 +91,7 @@ def _check_point(cell: Cell, slot: Slot, job: Admission, axis: Axis, point: int)
     if not INT32_MIN <= counts <= INT32_MAX and not (point and too_fast):
         upward = position * limits.scale > axis.home_offset
         return Limit.COUNT_RANGE, position, to_logical(axis, INT32_MAX if upward else INT32_MIN)
-    if not point and points_outward(axis, position, velocity):
+    if not point and points_outward(limits, position, velocity):
         return Limit.OUTWARD, position, _nearer_limit(axis, position)
     if too_fast:
         return Limit.VELOCITY, abs(velocity), limits.max_velocity
@@ -99,7 +99,8 @@ def _check_point(cell: Cell, slot: Slot, job: Admission, axis: Axis, point: int)
         before = slot.positions[at - cell.axis_count]
         if _is_inside(axis, before) and not _is_inside(axis, position):
             return Limit.POSITION, position, _nearer_limit(axis, position)
-        if steps_outward(axis, before, position, 0.0) or points_outward(axis, position, velocity):
+        stepped_out = steps_outward(limits, before, position, 0.0)
+        if stepped_out or points_outward(limits, position, velocity):
             return Limit.OUTWARD, position, _nearer_limit(axis, position)
     return Limit.NONE, 0.0, 0.0
 
@@ -151,7 +152,7 @@ def _check_curve(
     if not inside and _is_inside(axis, end):
         crossing = _nearer_limit(axis, start)
         share = (crossing - start) / (end - start)
-        if points_outward(axis, crossing, v0 * (1 - share) + v1 * share):
+        if points_outward(limits, crossing, v0 * (1 - share) + v1 * share):
             return Limit.OUTWARD, start, crossing
     slack = _SLACK * (limits.max_position - limits.min_position)
     early, late = _turning_points(c1, c2, c3)
@@ -163,7 +164,7 @@ def _check_curve(
             if (
                 not inside
                 and abs(position - last) > slack
-                and steps_outward(axis, last, position, slack)
+                and steps_outward(limits, last, position, slack)
             ):
                 return Limit.OUTWARD, position, _nearer_limit(axis, position)
             last = position

@@ -73,7 +73,11 @@ def _execute(cell: Cell, work: Workspace, command: Command) -> None:
     reason, gate = 0, Gate.READY
     if operation == Op.ACQUIRE or operation == Op.RENEW:
         reason = grant_or_renew(cell, command)
-    elif operation == Op.BEGIN_JOG or operation == Op.END_JOG:
+    elif (
+        operation == Op.BEGIN_JOG
+        or operation == Op.BEGIN_COMMISSIONING_JOG
+        or operation == Op.END_JOG
+    ):
         reason, gate = _control_jog(cell, command)
     elif operation == Op.TRAJECTORY_START or operation == Op.TRAJECTORY_DISCARD:
         reason, gate = _control_plan(cell, work, command)
@@ -121,7 +125,7 @@ def _power(cell: Cell, command: Command) -> Gate:
 @compiled
 def _control_jog(cell: Cell, command: Command) -> tuple[JogReason, Gate]:
     jog = cell.jog
-    if command.operation == Op.BEGIN_JOG:
+    if command.operation != Op.END_JOG:
         reason, gate = begin_jog(cell, command)
         command.handle = jog.generation
     else:

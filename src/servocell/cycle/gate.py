@@ -17,17 +17,31 @@ from servocell.ipc.state import Axis, Cell
 
 @compiled
 def readiness(cell: Cell, axis: Axis) -> Gate:
-    feedback, encoder = axis.feedback, axis.encoder
-    if cell.fault_mask & axis.bit or is_faulted(feedback.state) or feedback.error_code:
-        return Gate.FAULTED
-    if feedback.mode != DriveMode.CSP:
-        return Gate.MODE_MISMATCH
+    """The first failure, in the order of `Gate`, of the drive or of its position."""
+    drive, position = drive_gate(cell, axis), position_gate(cell, axis)
+    return drive if position == Gate.READY or Gate.READY < drive < position else position
+
+
+@compiled
+def position_gate(cell: Cell, axis: Axis) -> Gate:
+    """Whether the position, and so the travel, means anything."""
+    encoder = axis.encoder
     if axis.require_home and not cell.home_mask & axis.bit:
         return Gate.HOME_REQUIRED
     if (encoder.calibrated and not encoder.trusted) or (
         encoder.cyclic and not encoder.source_valid
     ):
         return Gate.COORDINATE_INVALID
+    return Gate.READY
+
+
+@compiled
+def drive_gate(cell: Cell, axis: Axis) -> Gate:
+    feedback = axis.feedback
+    if cell.fault_mask & axis.bit or is_faulted(feedback.state) or feedback.error_code:
+        return Gate.FAULTED
+    if feedback.mode != DriveMode.CSP:
+        return Gate.MODE_MISMATCH
     if not cell.enable_mask & axis.bit:
         return Gate.NOT_ENABLED
     if not (axis.fresh and axis.powered and feedback.state == DriveState.OPERATION_ENABLED):
@@ -50,6 +64,21 @@ def start_gate(cell: Cell, command: Command, mask: int) -> Gate:
     if not cell.bus.fresh:
         return Gate.BUS_NOT_READY
     return axes_gate(cell, mask, Gate.BRAKE_WAIT)
+
+
+@compiled
+def commissioning_gate(cell: Cell, command: Command) -> Gate:
+    """For a commissioning jog, which powers its one axis and moves once `drive_gate` passes."""
+    if is_busy(cell):
+        return Gate.BUSY
+    gate = cell_gate(cell, command, command.mask)
+    if gate != Gate.READY:
+        return gate
+    if command.mask & command.mask - 1:
+        return Gate.INVALID_MASK
+    if cell.armed or cell.enable_mask:
+        return Gate.STILL_POWERED
+    return axes_gate(cell, command.mask, Gate.MODE_MISMATCH)
 
 
 @compiled
@@ -109,7 +138,7 @@ def is_valid_mask(cell: Cell, mask: int) -> bool:
 
 @compiled
 def is_commissioning(cell: Cell) -> bool:
-    return cell.home.phase != Commissioning.IDLE or cell.reset.active
+    return cell.home.phase != Commissioning.IDLE or cell.reset.active or cell.jog.commissioning
 
 
 @compiled

@@ -2,12 +2,14 @@
 
 from servocell.contract.codes import Fault, Gate, MotionMode
 from servocell.cycle.faults import trip
-from servocell.cycle.gate import readiness
+from servocell.cycle.gate import drive_gate, readiness
 from servocell.cycle.jit import compiled
 from servocell.cycle.scaling import (
     INT32_MAX,
     INT32_MIN,
     NS_PER_S,
+    is_commissioning_jog,
+    limits_in_force,
     one_count,
     steps_outward,
     to_counts,
@@ -33,13 +35,14 @@ def guard(cell: Cell) -> None:
             _guard_following(cell, axis)
             watch_for_collision(cell, axis)
         homed = not axis.require_home or cell.home_mask & axis.bit != 0
-        if not (homed and cell.verified_mask & axis.bit) and not cell.fault_mask:
+        entitled = homed or is_commissioning_jog(cell, axis)
+        if not (entitled and cell.verified_mask & axis.bit) and not cell.fault_mask:
             trip(cell, Fault.TARGET_LEAD, axis.index, 0.0, 0.0)
 
 
 @compiled
 def _guard_step(cell: Cell, axis: Axis) -> None:
-    limits, unit = axis.limits, one_count(axis)
+    limits, unit = limits_in_force(cell, axis), one_count(axis)
     step = abs(axis.target - axis.sent_target)
     allowed = limits.max_velocity / unit * cell.elapsed_ns / NS_PER_S + axis.rate_credit
     axis.rate_credit = min(1.0, max(0.0, allowed - step))
@@ -47,15 +50,16 @@ def _guard_step(cell: Cell, axis: Axis) -> None:
     lead = abs(axis.target - axis.feedback.position)
     lead_bound = limits.target_lead_counts + _lag_allowance(axis)
     ramping = cell.motion.ramp_end_ns != 0
+    gate = drive_gate(cell, axis) if is_commissioning_jog(cell, axis) else readiness(cell, axis)
 
     if not INT32_MIN <= axis.target <= INT32_MAX:
         trip(cell, Fault.COORDINATE_REFERENCE, axis.index, after, to_logical(axis, INT32_MAX))
     elif step > allowed + _ROUNDING:
         trip(cell, Fault.POSITION_RATE, axis.index, step * unit, allowed * unit)
-    elif steps_outward(axis, before, after, (0.5 + _ROUNDING) * unit):
+    elif steps_outward(limits, before, after, (0.5 + _ROUNDING) * unit):
         limit = limits.max_position if after > before else limits.min_position
         trip(cell, Fault.TARGET_LEAD, axis.index, after, limit)
-    elif axis.fresh and readiness(cell, axis) != Gate.READY:
+    elif axis.fresh and gate != Gate.READY:
         trip(cell, Fault.DRIVE_READINESS, axis.index, float(axis.feedback.error_code), 0.0)
     elif axis.fresh and lead > lead_bound and (ramping or cell.motion.mode == MotionMode.JOG):
         trip(cell, Fault.TARGET_LEAD, axis.index, lead * unit, lead_bound * unit)

@@ -10,13 +10,15 @@ from servocell.contract.codes import (
     JogReason,
     MotionEvent,
     MotionMode,
+    Op,
 )
-from servocell.cycle.gate import authority_gate, start_gate
+from servocell.cycle.commissioning import begin_commissioning
+from servocell.cycle.gate import authority_gate, commissioning_gate, start_gate
 from servocell.cycle.jit import compiled
 from servocell.cycle.jog_ramp import stopping_time
 from servocell.cycle.motion import begin_motion, plan_ramp
 from servocell.cycle.notices import notify_jog
-from servocell.cycle.scaling import points_outward
+from servocell.cycle.scaling import limits_in_force, points_outward
 from servocell.ipc.messages import Command, News
 from servocell.ipc.state import Cell
 
@@ -24,8 +26,12 @@ from servocell.ipc.state import Cell
 @compiled
 def begin_jog(cell: Cell, command: Command) -> tuple[JogReason, Gate]:
     jog = cell.jog
-    gate = start_gate(cell, command, command.mask)
-    if gate == Gate.BUSY:
+    commissioning = command.operation == Op.BEGIN_COMMISSIONING_JOG
+    if commissioning:
+        gate = commissioning_gate(cell, command)
+    else:
+        gate = start_gate(cell, command, command.mask)
+    if gate == Gate.BUSY or gate == Gate.STILL_POWERED:
         return JogReason.CLOSED if jog.ramping else JogReason.MODE_CONFLICT, gate
     if gate == Gate.NO_LEASE:
         return JogReason.AUTHORITY_LOST, gate
@@ -36,6 +42,8 @@ def begin_jog(cell: Cell, command: Command) -> tuple[JogReason, Gate]:
     if not _is_timely(cell, command) or cell.now_ns >= command.deadline_ns:
         return JogReason.INVALID_TIMING, gate
     _open(cell, command, False)
+    if commissioning:
+        begin_commissioning(cell)
     jog.generation += 1
     jog.source_sequence = 0
     notify_jog(cell, News.JOG_BEGAN)
@@ -139,9 +147,9 @@ def _speed_scale(cell: Cell, command: Command) -> float:
     """One factor for the whole vector, so that too fast an input keeps its direction."""
     scale = 1.0
     for axis in cell.axes[: cell.axis_count]:
-        speed = abs(command.velocity[axis.index])
-        if speed > axis.limits.max_velocity:
-            scale = min(scale, axis.limits.max_velocity / speed)
+        speed, limit = abs(command.velocity[axis.index]), limits_in_force(cell, axis).max_velocity
+        if speed > limit:
+            scale = min(scale, limit / speed)
     return scale
 
 
@@ -193,7 +201,7 @@ def _vector_refusal(cell: Cell, command: Command) -> JogReason:
         if not math.isfinite(velocity) or (velocity != 0 and not command.mask >> index & 1):
             return JogReason.INVALID_VECTOR
     for axis in cell.axes[: cell.axis_count]:
-        if points_outward(axis, axis.position, command.velocity[axis.index]):
+        if points_outward(limits_in_force(cell, axis), axis.position, command.velocity[axis.index]):
             cell.culprit = axis.index
             return JogReason.OUTSIDE_LIMITS_OUTWARD
     return JogReason.NONE

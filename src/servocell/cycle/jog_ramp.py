@@ -6,7 +6,7 @@ from servocell.contract.codes import UNSCALED_PPM, JogReason
 from servocell.cycle.jit import compiled
 from servocell.cycle.motion import take_step
 from servocell.cycle.notices import notify_jog
-from servocell.cycle.scaling import NS_PER_S, one_count, steps_outward
+from servocell.cycle.scaling import NS_PER_S, limits_in_force, one_count, steps_outward
 from servocell.ipc.messages import News
 from servocell.ipc.state import Cell
 
@@ -42,10 +42,11 @@ def _approach_scale(cell: Cell, seconds: float) -> float:
     for axis in cell.axes[: cell.axis_count]:
         if axis.request == 0 or together == 0:
             continue
+        limits = limits_in_force(cell, axis)
         if axis.request > 0:
-            room, toward = axis.limits.max_position - axis.position, axis.velocity
+            room, toward = limits.max_position - axis.position, axis.velocity
         else:
-            room, toward = axis.position - axis.limits.min_position, -axis.velocity
+            room, toward = axis.position - limits.min_position, -axis.velocity
         braking = abs(axis.request) / together  # Slowing together, only one axis brakes fully.
         change = braking * seconds
         square = change * change + 8 * braking * (room - one_count(axis)) - 4 * change * toward
@@ -76,10 +77,10 @@ def _can_stop_inside(cell: Cell) -> bool:
     seconds = stopping_time(cell, True)
     for axis in cell.axes[: cell.axis_count]:
         rest = axis.next_position + axis.next_velocity * seconds / 2
-        margin = -0.5 * one_count(axis)
-        if steps_outward(axis, axis.position, axis.next_position, margin):
+        limits, margin = limits_in_force(cell, axis), -0.5 * one_count(axis)
+        if steps_outward(limits, axis.position, axis.next_position, margin):
             return False
-        if steps_outward(axis, axis.next_position, rest, margin):
+        if steps_outward(limits, axis.next_position, rest, margin):
             return False
     return True
 

@@ -9,7 +9,7 @@ from servocell.contract.codes import (
     MotionPhase,
 )
 from servocell.cycle.jit import compiled
-from servocell.cycle.notices import notify, notify_jog
+from servocell.cycle.notices import notify, notify_jog, set_power
 from servocell.cycle.scaling import NS_PER_S
 from servocell.ipc.messages import Command, News
 from servocell.ipc.state import PLAN_SLOTS, Cell, Plan
@@ -32,7 +32,7 @@ def begin_motion(cell: Cell, mode: MotionMode, mask: int, command: Command) -> N
 
 @compiled
 def end_motion(cell: Cell, phase: MotionPhase) -> None:
-    """Every axis holds where it is."""
+    """Every axis holds where it is. The power that a commissioning jog brought goes with it."""
     motion = cell.motion
     if motion.mode == MotionMode.TRAJECTORY:
         cell.plans[motion.slot].handle = 0
@@ -46,6 +46,9 @@ def end_motion(cell: Cell, phase: MotionPhase) -> None:
         notify_jog(cell, News.JOG_ENDED)
         jog.mask = jog.deadline_ns = 0
         jog.end_reason = JogReason.NONE
+        if jog.commissioning:
+            jog.commissioning = False
+            set_power(cell, 0, False)
     if phase == MotionPhase.FAULTED:
         motion.last_event = MotionEvent.TRAJECTORY_FAULTED
     elif phase == MotionPhase.ABORTED:

@@ -14,7 +14,7 @@ from servocell.cycle.gate import readiness
 from servocell.cycle.image import Image, write
 from servocell.cycle.jit import compiled
 from servocell.cycle.reset import wants_reset_bit
-from servocell.cycle.scaling import INT32_MAX, points_outward, rounded, to_logical
+from servocell.cycle.scaling import INT32_MAX, limits_in_force, points_outward, rounded, to_logical
 from servocell.cycle.terminal import write_terminal
 from servocell.ipc.state import UNMAPPED, Axis, Cell
 
@@ -38,7 +38,7 @@ def send(cell: Cell, image: Image) -> None:
                 axis.controlword = FAULT_RESET
         if not (may_move and axis.powered and cell.enable_mask & axis.bit):
             _stand_still(axis)
-        _encode(axis, image)
+        _encode(cell, axis, image)
         axis.readiness = readiness(cell, axis)
         axis.encoder.position_state = position_state(cell, axis)
     if cell.io.configured:
@@ -92,9 +92,10 @@ def _stand_still(axis: Axis) -> None:
 
 
 @compiled
-def _encode(axis: Axis, image: Image) -> None:
+def _encode(cell: Cell, axis: Axis, image: Image) -> None:
     pdo, outputs = axis.pdo, image.outputs
-    velocity = 0.0 if points_outward(axis, axis.position, axis.velocity) else axis.velocity
+    outward = points_outward(limits_in_force(cell, axis), axis.position, axis.velocity)
+    velocity = 0.0 if outward else axis.velocity
     axis.target_velocity = max(-INT32_MAX, min(rounded(velocity * axis.limits.scale), INT32_MAX))
     axis.sent_target = axis.target
     write(outputs, pdo.cw, 2, axis.controlword)

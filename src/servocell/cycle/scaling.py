@@ -1,7 +1,7 @@
 """Between logical positions and drive counts."""
 
 from servocell.cycle.jit import compiled
-from servocell.ipc.state import Axis
+from servocell.ipc.state import Axis, Cell, Limits
 
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
@@ -33,16 +33,27 @@ def one_count(axis: Axis) -> float:
 
 
 @compiled
-def points_outward(axis: Axis, position: float, velocity: float) -> bool:
-    """Whether the velocity leads further out from a position at or past a limit."""
-    if velocity > 0:
-        return position >= axis.limits.max_position
-    return velocity < 0 and position <= axis.limits.min_position
+def limits_in_force(cell: Cell, axis: Axis) -> Limits:
+    """The travel and the speed that motion is held to just now."""
+    return axis.commissioning_limits if is_commissioning_jog(cell, axis) else axis.limits
 
 
 @compiled
-def steps_outward(axis: Axis, start: float, end: float, margin: float) -> bool:
+def is_commissioning_jog(cell: Cell, axis: Axis) -> bool:
+    return cell.jog.commissioning and cell.jog.mask == axis.bit
+
+
+@compiled
+def points_outward(limits: Limits, position: float, velocity: float) -> bool:
+    """Whether the velocity leads further out from a position at or past a limit."""
+    if velocity > 0:
+        return position >= limits.max_position
+    return velocity < 0 and position <= limits.min_position
+
+
+@compiled
+def steps_outward(limits: Limits, start: float, end: float, margin: float) -> bool:
     """Whether the step ends beyond both its start and the travel, widened by the margin."""
-    lowest = min(start, axis.limits.min_position - margin)
-    highest = max(start, axis.limits.max_position + margin)
+    lowest = min(start, limits.min_position - margin)
+    highest = max(start, limits.max_position + margin)
     return not lowest <= end <= highest

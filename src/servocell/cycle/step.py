@@ -10,6 +10,7 @@ from servocell.contract.codes import (
     MotionPhase,
 )
 from servocell.cycle.commands import take_commands
+from servocell.cycle.commissioning import advance_commissioning
 from servocell.cycle.faults import GROUP, trip
 from servocell.cycle.guards import guard
 from servocell.cycle.halt import slow_down
@@ -92,6 +93,8 @@ def _move(cell: Cell, work: Workspace) -> None:
         play(cell, slot)
     elif motion.mode == MotionMode.TRAJECTORY:
         stopped = slow_down(cell, slot)
+    elif cell.jog.commissioning:
+        stopped = advance_commissioning(cell)
     elif motion.mode == MotionMode.JOG:
         stopped = advance_jog(cell) and cell.jog.ramping
     guard(cell)

@@ -46,7 +46,7 @@ def start(cell: Cell, slot: Slot, index: int, command: Command) -> Gate:
         if plan.mask & axis.bit:
             first = to_counts(axis, slot.positions[axis.index])
             held = to_logical(axis, axis.sent_target)
-            if steps_outward(axis, held, to_logical(axis, first), 0.501 * one_count(axis)):
+            if steps_outward(axis.limits, held, to_logical(axis, first), 0.501 * one_count(axis)):
                 cell.culprit = axis.index
                 return Gate.OUTSIDE_LIMITS_OUTWARD
             widest = max(widest, abs(first - axis.sent_target))

@@ -24,6 +24,7 @@ class Command(Record):
     | TRAJECTORY_COMMIT             | mask, handle                                          |
     | TRAJECTORY_START, _DISCARD    | handle                                                |
     | BEGIN_JOG                     | mask, origin_ns, deadline_ns                          |
+    | BEGIN_COMMISSIONING_JOG       | the same, and its RESULT is like that of BEGIN_JOG    |
     | END_JOG                       | handle (the jog generation)                           |
     | JOG                           | mask, velocity, deadline_ns                           |
     | SET_OUTPUTS                   | mask and values, by place in the list of outputs      |

@@ -202,6 +202,8 @@ class Axis(Record):
     next_velocity: float
     alignment_from: float
     limits: Limits
+    commissioning_limits: Limits  # slower, and with a travel of its own for each such jog
+    commissioning_distance: float
     pdo: PdoMap
     brake: Brake
     watchdog: Watchdog
@@ -269,6 +271,7 @@ class Jog(Record):
     has_input: bool
     ramping: bool
     legacy: bool
+    commissioning: bool  # it has powered its one axis, which may lack Home
     control_accepted: bool
     mask: int
     ticket: int  # the sequence of the last begin or end
@@ -284,6 +287,7 @@ class Jog(Record):
     observed_sequence: U64  # of the last input, accepted or not
     observed_origin_ns: int
     observed_ns: int
+    resting_ns: int  # how long a commissioning jog's axis has stood at its last target
 
 
 @layout

@@ -16,7 +16,7 @@ def encode_explanation(text: str) -> str:
 
 
 class ExtRequest(Envelope):
-    """The body of `POST /v1/ext/control`: `set_outputs` or `inject`.
+    """The body of `POST /v1/ext/control`: `set_outputs`, `begin_commissioning_jog` or `inject`.
 
     `keep` restarts the expiry of the outputs that it names if they are on, and switches none on.
     """
@@ -24,14 +24,24 @@ class ExtRequest(Envelope):
     outputs: dict[str, bool] | None = None
     keep: list[str] | None = None
     injection: Injection | None = None
+    axis_mask: Uint32 = 0
+    source_origin_host_ns: Uint64 = 0
+    deadline_host_ns: Uint64 = 0
+    clock_incarnation: str = ""
 
 
 class ExtAxisDescription(Wire):
-    """`home_position` is what Home calls the drive's reference."""
+    """`home_position` is what Home calls the drive's reference.
+
+    A commissioning jog keeps within `commissioning_velocity`, and within `commissioning_distance`
+    of where it began.
+    """
 
     id: str
     home_position: float
     absolute_encoder: bool
+    commissioning_velocity: float
+    commissioning_distance: float
 
 
 class ExtDescription(Wire):
