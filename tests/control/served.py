@@ -211,9 +211,9 @@ class Client:
             "deadline_host_ns": clock() + 100 * MS,
         } | fields
 
-    async def begin_jog(self):
+    async def begin_jog(self, operation="begin_jog", route="/v1/control"):
         request = await self.jog_request()
-        generation = (await self.do("begin_jog", **request))["handle"]
+        generation = (await self.do(operation, route=route, **request))["handle"]
         self.jog_fields = {
             "session_id": tuple(bytes.fromhex(self.fence["session"])),
             "clock_incarnation": tuple(bytes.fromhex(request["clock_incarnation"])),

@@ -18,6 +18,7 @@ _COMMANDS = {
     "Move (these take and give up control themselves)": (
         ("move", "motion:move", "Move to a position."),
         ("jog", "motion:jog", "Move at a velocity, for a time or while a key is held."),
+        ("commissioning-jog", "commissioning:jog", "Move one axis a little, slowly, before Home."),
         ("play", "play:play", "Play a .rdt program, or a CSV of times and positions."),
         ("recover", "motion:recover", "Reset the latched faults."),
     ),

@@ -32,23 +32,9 @@ class Driving(Holding):
 
     @contextmanager
     def homed(self, cell: Cell, name: str) -> Iterator[Robot]:
-        """However the block ends, the robot is halted, and released only at standstill."""
-        try:
-            with cell.control(f"rtctl {name}", lease_ms=self.lease_ms) as robot:
-                self._home(robot)
-                yield robot
-        except KeyboardInterrupt as interrupt:
-            twice = isinstance(interrupt.__context__, KeyboardInterrupt)
-            ending = f"Interrupted: {'power removed' if twice else 'halted'}, and control released"
-            notes = getattr(interrupt, "__notes__", [ending])  # The SDK notes a failed clean-up.
-            raise Failure("\n".join(notes), Exit.INTERRUPTED) from None
-        except (Refused, Interrupted) as error:
-            with suppress(Error):
-                if any(Gate[axis.readiness.upper()] == Gate.FAULTED for axis in cell.status().axes):
-                    error.add_note("Once its cause is gone, 'rtctl recover' resets a fault")
-            raise
-        if self.json:
-            say_json({"position": dict(zip(robot.axes.names, cell.position.tolist(), strict=True))})
+        with controlled(self, cell, name) as robot:
+            self._home(robot)
+            yield robot
 
     def _home(self, robot: Robot) -> None:
         try:
@@ -63,6 +49,26 @@ class Driving(Holding):
 
 
 DEFAULT_DRIVING = Driving()
+
+
+@contextmanager
+def controlled(link: Holding, cell: Cell, name: str) -> Iterator[Robot]:
+    """However the block ends, the robot is halted, and released only at standstill."""
+    try:
+        with cell.control(f"rtctl {name}", lease_ms=link.lease_ms) as robot:
+            yield robot
+    except KeyboardInterrupt as interrupt:
+        twice = isinstance(interrupt.__context__, KeyboardInterrupt)
+        ending = f"Interrupted: {'power removed' if twice else 'halted'}, and control released"
+        notes = getattr(interrupt, "__notes__", [ending])  # The SDK notes a failed clean-up.
+        raise Failure("\n".join(notes), Exit.INTERRUPTED) from None
+    except (Refused, Interrupted) as error:
+        with suppress(Error):
+            if any(Gate[axis.readiness.upper()] == Gate.FAULTED for axis in cell.status().axes):
+                error.add_note("Once its cause is gone, 'rtctl recover' resets a fault")
+        raise
+    if link.json:
+        say_json({"position": dict(zip(robot.axes.names, cell.position.tolist(), strict=True))})
 
 
 def home(robot: Robot, rezero: bool = False, quiet: bool = False) -> None:

@@ -1,0 +1,58 @@
+"""The module has a cell of its own, and never homes it."""
+
+import pytest
+
+from servocell.contract.injection import PowerLoss
+from tests.client.rig import LEASE_MS, fails, interrupted
+from tests.daemons import eventually
+
+
+@pytest.fixture
+def robot(cell):
+    with cell.control("test", lease_ms=LEASE_MS) as controlled:
+        yield controlled
+
+
+def has_power(cell):
+    return bool(cell.status().core.axis_enable_mask)
+
+
+def test_power_comes_with_the_first_input_and_goes_with_the_block(cell, robot):
+    with robot.commissioning_jog("lift", lifetime=2) as jog:
+        assert (jog.max_velocity, jog.distance) == (0.05, 0.2) and not has_power(cell)
+        eventually(lambda: jog.set(-1) and jog.moved < -0.005)
+        assert jog.scale == pytest.approx(0.05) and cell.status().core.axis_enable_mask == 2
+        with pytest.raises(ValueError, match="turn is not one of this jog's axes"):
+            jog.set({"turn": 0.01})
+    assert not has_power(cell)
+    with fails("native_rejected", "Home is required"):
+        robot.power_on()
+
+
+def test_once_input_has_run_out_it_does_not_begin_again(cell, robot):
+    with robot.commissioning_jog("turn", lifetime=2) as jog:
+        jog.set(0.01)
+        jog.set(0.01, lifetime=0.05)
+        eventually(lambda: not has_power(cell))
+        with interrupted("expired", "axis is off"):
+            jog.set(0.01)
+        with pytest.raises(ValueError, match="has ended"):
+            jog.set(0.01)
+    assert not has_power(cell)
+
+
+@pytest.mark.parametrize("ending", ["halt", "stop"])
+def test_halt_and_stop_end_it(cell, robot, ending):
+    with interrupted(ending), robot.commissioning_jog("turn", lifetime=2) as jog:
+        jog.set(0.01)
+        getattr(robot, ending)()
+        assert not has_power(cell)
+        jog.set(0.01)
+
+
+def test_a_loss_of_power_is_reported_even_if_no_input_follows(cell, robot):
+    with interrupted("power_lost"), robot.commissioning_jog("turn", lifetime=2) as jog:
+        eventually(lambda: jog.set(0) and jog.scale == 1)
+        cell.api.inject(PowerLoss())
+        eventually(lambda: not has_power(cell))
+        cell.api.inject(PowerLoss(active=False))
