@@ -70,12 +70,14 @@ def receive(drive: Drive, outputs: Array[int]) -> None:
     pdo = drive.pdo
     drive.silence_ns = 0
     drive.frames += 1
-    drive.target_position = wrap(read(outputs, pdo.target_pos, 4), 32)
+    if pdo.target_pos != UNMAPPED:
+        drive.target_position = wrap(read(outputs, pdo.target_pos, 4), 32)
     if pdo.target_vel != UNMAPPED:
         drive.target_velocity = wrap(read(outputs, pdo.target_vel, 4), 32)
     if pdo.max_profile_vel != UNMAPPED:
         drive.speed_limit = read(outputs, pdo.max_profile_vel, 4)
-    drive.requested_mode = (outputs[pdo.mode] + 128 & 0xFF) - 128
+    if pdo.mode != UNMAPPED:
+        drive.requested_mode = wrap(read(outputs, pdo.mode, 1), 8)
 
     if drive.stuck_mode != Mode.NONE:
         drive.mode = drive.stuck_mode
@@ -89,7 +91,7 @@ def receive(drive: Drive, outputs: Array[int]) -> None:
 
     rising = 0
     if drive.controlword_every <= 1 or drive.frames % drive.controlword_every == 0:
-        controlword = read(outputs, pdo.cw, 2)
+        controlword = drive.controlword if pdo.cw == UNMAPPED else read(outputs, pdo.cw, 2)
         rising = controlword & ~drive.controlword
         drive.controlword = controlword
         _obey(drive, rising)
@@ -188,7 +190,7 @@ def transmit(drive: Drive, inputs: Array[int]) -> None:
     drive.statusword = _statusword(drive)
 
     pdo = drive.pdo
-    inputs[pdo.mode_disp] = drive.mode & 0xFF
+    _put(inputs, pdo.mode_disp, 1, drive.mode)
     _put(inputs, pdo.sw, 2, drive.statusword)
     _put(inputs, pdo.pos, 4, drive.position)
     _put(inputs, pdo.err, 2, drive.error_code)

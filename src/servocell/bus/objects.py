@@ -6,17 +6,26 @@ from typing import NamedTuple
 
 from servocell.bus.drive import STORED_OBJECTS, Drive, StoredObjects
 from servocell.bus.mailbox import SdoAbort
-from servocell.config.compiled import Axis, EtherCat, IoTerminal, WaitSdo, WriteSdo
+from servocell.config.compiled import Axis, EtherCat, IoTerminal, PdoEntry, WaitSdo, WriteSdo
+from servocell.config.pdo import FIRST_OBJECT
 
 
 class Abort(IntEnum):
+    TOGGLE = 0x05030000
+    BAD_COMMAND = 0x05040001
     OUT_OF_MEMORY = 0x05040005
+    UNSUPPORTED_ACCESS = 0x06010000
     READ_ONLY = 0x06010002
+    COUNT_NOT_ZERO = 0x06010003
     NO_OBJECT = 0x06020000
+    NOT_MAPPABLE = 0x06040041
+    PDO_TOO_LONG = 0x06040042
     TOO_LONG = 0x06070012
     TOO_SHORT = 0x06070013
     NO_SUBINDEX = 0x06090011
     BAD_VALUE = 0x06090030
+    TOO_HIGH = 0x06090031
+    WRONG_STATE = 0x08000022
     NO_DATA = 0x08000024
 
 
@@ -30,8 +39,12 @@ class Entry(NamedTuple):
     available: Callable[[], bool] = lambda: True
 
     @property
+    def bits(self) -> int:
+        return int(self.type[1:])
+
+    @property
     def size(self) -> int:
-        return int(self.type[1:]) // 8
+        return (self.bits + 7) // 8
 
 
 Address = tuple[int, int]
@@ -39,8 +52,8 @@ Entries = dict[Address, Entry]
 
 _SERVO_DRIVE = 0x00020192
 _DIGITAL_IO = 0x00030191
-_FIRST_SERIAL = 1_000_001
-_SYNC_ASSIGNMENT = 0x1C10  # plus the sync manager's number
+FIRST_SERIAL = 1_000_001
+SYNC_ASSIGNMENT = 0x1C10  # plus the sync manager's number
 _HOMING_AND_CYCLIC_POSITION = 0xA0
 
 _CIA402: Entries = {
@@ -81,23 +94,29 @@ class ObjectDictionary:
     def __init__(self, entries: Entries, drive: Drive | None = None) -> None:
         highest = dict(sorted(entries))
         counts = {(index, 0): Entry("u8", subindex) for index, subindex in highest.items()}
-        self._entries = counts | entries
+        self.entries = counts | entries
         self._drive = drive
         self._stored = drive.stored if drive else StoredObjects()
 
     def upload(self, index: int, subindex: int) -> bytes:
-        entry = self._entry(index, subindex)
+        entry = self.entry(index, subindex)
         if not entry.available():
             raise SdoAbort(Abort.NO_DATA, index, subindex)
-        if entry.field:
-            value: int = getattr(self._drive, entry.field) >> entry.first_bit
-        else:
-            slot = self._slot(index, subindex)
-            value = self._stored.values[slot] if slot < self._stored.count else entry.value
-        return (value % (1 << 8 * entry.size)).to_bytes(entry.size, "little")
+        return (self.value(index, subindex) % (1 << 8 * entry.size)).to_bytes(entry.size, "little")
 
     def download(self, index: int, subindex: int, data: bytes) -> None:
-        entry = self._entry(index, subindex)
+        self.alter(index, subindex, self.decode(index, subindex, data))
+
+    def value(self, index: int, subindex: int) -> int:
+        entry = self.entry(index, subindex)
+        if entry.field:
+            return int(getattr(self._drive, entry.field)) >> entry.first_bit
+        slot = self._slot(index, subindex)
+        return self._stored.values[slot] if slot < self._stored.count else entry.value
+
+    def decode(self, index: int, subindex: int, data: bytes) -> int:
+        """The value that a download would set, unless the object refuses it."""
+        entry = self.entry(index, subindex)
         value = int.from_bytes(data, "little", signed=entry.type[0] == "i")
         if not entry.writable:
             raise SdoAbort(Abort.READ_ONLY, index, subindex)
@@ -106,11 +125,11 @@ class ObjectDictionary:
             raise SdoAbort(code, index, subindex)
         if entry.allowed is not None and value not in entry.allowed:
             raise SdoAbort(Abort.BAD_VALUE, index, subindex)
-        self.alter(index, subindex, value)
+        return value
 
     def alter(self, index: int, subindex: int, value: int) -> None:
         """Change an object from inside the slave, even a read-only one."""
-        if field := self._entry(index, subindex).field:
+        if field := self.entry(index, subindex).field:
             setattr(self._drive, field, value)
             return
         slot = self._slot(index, subindex)
@@ -120,11 +139,20 @@ class ObjectDictionary:
         self._stored.values[slot] = value
         self._stored.count = max(self._stored.count, slot + 1)
 
-    def _entry(self, index: int, subindex: int) -> Entry:
-        if (index, subindex) not in self._entries:
-            code = Abort.NO_SUBINDEX if (index, 0) in self._entries else Abort.NO_OBJECT
+    def forget(self, kept: Container[Address]) -> None:
+        """Return every other object that has no field of its own to its first value."""
+        stored = self._stored
+        changed = list(zip(stored.addresses[: stored.count], stored.values, strict=False))
+        stored.count = 0
+        for address, value in changed:
+            if divmod(address, 0x100) in kept:
+                self.alter(*divmod(address, 0x100), value)
+
+    def entry(self, index: int, subindex: int) -> Entry:
+        if (index, subindex) not in self.entries:
+            code = Abort.NO_SUBINDEX if (index, 0) in self.entries else Abort.NO_OBJECT
             raise SdoAbort(code, index, subindex)
-        return self._entries[index, subindex]
+        return self.entries[index, subindex]
 
     def _slot(self, index: int, subindex: int) -> int:
         """Where the object is stored, or else the first free place."""
@@ -140,10 +168,22 @@ def drive_objects(axis: Axis, drive: Drive) -> ObjectDictionary:
 
 
 def terminal_objects(io: IoTerminal) -> ObjectDictionary:
-    ethercat = io.ethercat or EtherCat(
-        vendor_id=io.vendor_id, product_code=io.product_code, rx_layout=(), tx_layout=()
-    )
+    ethercat = terminal_ethercat(io)
     return ObjectDictionary(dict(_communication(_DIGITAL_IO, ethercat, io.slave_position)))
+
+
+def terminal_ethercat(io: IoTerminal) -> EtherCat:
+    return io.ethercat or EtherCat(
+        vendor_id=io.vendor_id,
+        product_code=io.product_code,
+        dc_assign_activate=0,
+        rx_layout=(PdoEntry("outputs", 0x7000, 1, 8),),
+        tx_layout=(PdoEntry("inputs", 0x6000, 1, 8),),
+    )
+
+
+def mapping_word(item: PdoEntry) -> int:
+    return item.index << 16 | item.subindex << 8 | item.bits
 
 
 def _communication(
@@ -151,28 +191,32 @@ def _communication(
 ) -> Iterator[tuple[Address, Entry]]:
     """What every slave has: its identity and its PDO mapping."""
     yield (0x1000, 0), Entry("u32", device_type)
-    serial = _FIRST_SERIAL + slave_position
+    serial = FIRST_SERIAL + slave_position
     identity = ethercat.vendor_id, ethercat.product_code, ethercat.revision_no, serial
     for subindex, value in enumerate(identity, 1):
         yield (0x1018, subindex), Entry("u32", value)
-    for sync, pdo, mapped in (
-        (ethercat.rx_sync, ethercat.rx_pdo, ethercat.rx_layout),
-        (ethercat.tx_sync, ethercat.tx_pdo, ethercat.tx_layout),
+    for sync, pdos in (
+        (ethercat.rx_sync, ethercat.rx_mappings),
+        (ethercat.tx_sync, ethercat.tx_mappings),
     ):
-        yield (_SYNC_ASSIGNMENT + sync, 0), Entry("u8", 1, writable=True, allowed=(0, 1))
-        yield (_SYNC_ASSIGNMENT + sync, 1), Entry("u16", pdo, writable=True, allowed=(pdo,))
-        for subindex, item in enumerate(mapped, 1):
-            yield (pdo, subindex), Entry("u32", item.index << 16 | item.subindex << 8 | item.bits)
+        assignment, counts = SYNC_ASSIGNMENT + sync, range(len(pdos) + 1)
+        yield (assignment, 0), Entry("u8", len(pdos), writable=True, allowed=counts)
+        for place, pdo in enumerate(pdos, 1):
+            yield (assignment, place), Entry("u16", pdo.index, writable=True, allowed=(pdo.index,))
+            for subindex, item in enumerate(pdo.entries, 1):
+                yield (pdo.index, subindex), Entry("u32", mapping_word(item))
 
 
 def _named_by_profile(axis: Axis, drive: Drive) -> Iterator[tuple[Address, Entry]]:
     """Of two entries for one address, the later counts."""
     profile = axis.profile
     for item in profile.ethercat.rx_layout:
-        yield (item.index, item.subindex), Entry(f"u{item.bits}", writable=True)
+        if item.index >= FIRST_OBJECT:
+            yield (item.index, item.subindex), Entry(f"u{item.bits}", writable=True)
     for item in profile.ethercat.tx_layout:
-        field = _VENDOR_FIELDS.get(item.semantic)
-        yield (item.index, item.subindex), Entry(f"u{item.bits}", field=field)
+        if item.index >= FIRST_OBJECT:
+            field = _VENDOR_FIELDS.get(item.semantic)
+            yield (item.index, item.subindex), Entry(f"u{item.bits}", field=field)
 
     steps = profile.native_home.transaction if profile.native_home else ()
     if profile.native_home:
@@ -181,8 +225,13 @@ def _named_by_profile(axis: Axis, drive: Drive) -> Iterator[tuple[Address, Entry
     for step in steps:
         if isinstance(step, WaitSdo):
             yield (step.index, step.subindex), Entry(step.type, step.value)
-    for written in *axis.startup, *(step for step in steps if isinstance(step, WriteSdo)):
+    homing_writes = (step for step in steps if isinstance(step, WriteSdo))
+    for written in *homing_writes, *profile.encoder_recovery:
         yield (written.index, written.subindex), Entry(written.type, writable=True)
+    for setting in axis.startup:
+        # The drive has been commissioned, or no first start could do without a power cycle.
+        value = setting.value if setting.needs_power_cycle else 0
+        yield (setting.index, setting.subindex), Entry(setting.type, value, writable=True)
 
     if aux := profile.alarm_aux_source:
         yield (aux.index, aux.subindex), Entry(aux.type, field="aux_code")

@@ -41,13 +41,7 @@ def exchange(bus: SimulatedBus, image: Image, now_ns: int) -> None:
     """Advance every slave to `now_ns`, hand it its outputs and collect its inputs."""
     elapsed_ns = max(0, now_ns - bus.time_ns)  # The clock starts again after a reboot.
     bus.time_ns = now_ns
-    loss_ticket = bus.loss_ticket
-    if loss_ticket != bus.loss_ticket_seen:
-        bus.loss_ticket_seen = loss_ticket
-        bus.frames_to_lose = loss_ticket & 0xFFFFFFFF
-    delivered = bus.connected and bus.send_code >= 0 and bus.frames_to_lose == 0
-    if bus.frames_to_lose > 0:
-        bus.frames_to_lose -= 1
+    delivered = not loses_frame(bus) and bus.connected and bus.send_code >= 0
 
     image.send_code = bus.send_code
     image.master_state = MasterState.OP if bus.connected else MasterState.UNKNOWN
@@ -70,6 +64,18 @@ def exchange(bus: SimulatedBus, image: Image, now_ns: int) -> None:
                 io.outputs = image.outputs[bus.terminal_output]
                 io.silence_ns = 0
             image.inputs[bus.terminal_input] = terminal.sense(io)
+
+
+@compiled
+def loses_frame(bus: SimulatedBus) -> bool:
+    """Whether an injection takes this frame."""
+    loss_ticket = bus.loss_ticket
+    if loss_ticket != bus.loss_ticket_seen:
+        bus.loss_ticket_seen = loss_ticket
+        bus.frames_to_lose = loss_ticket & 0xFFFFFFFF
+    lost = bus.frames_to_lose > 0
+    bus.frames_to_lose -= lost
+    return lost
 
 
 @compiled

@@ -11,7 +11,7 @@ from servocell.bus.mailbox import SdoAbort
 from servocell.bus.objects import ObjectDictionary, drive_objects, terminal_objects
 from servocell.bus.simulated import SimulatedBus
 from servocell.bus.state_file import kept_record
-from servocell.config.compiled import Machine
+from servocell.config.compiled import Alarm, DriveProfile, Machine
 from servocell.contract.codes import AlState
 from servocell.contract.injection import (
     Collision,
@@ -68,10 +68,16 @@ class Simulation:
         match injection:
             case DriveAlarm(axis, error_code, aux_code, active):
                 drive = self._drive(axis)
-                drive.alarm_active = active
-                if active:
+                listed = listed_alarm(self._machine.axes[axis].profile, error_code, aux_code)
+                if not active:
+                    drive.alarm_active = False
+                    drive.warning_code = drive.warning_aux_code = 0
+                elif listed and listed.warning:
+                    drive.warning_aux_code, drive.warning_code = aux_code, error_code
+                else:
+                    drive.alarm_active = True
                     alarm = aux_code << 16 | error_code
-                    drive.alarm_ticket = _next_ticket(drive.alarm_ticket, 48, alarm)
+                    drive.alarm_ticket = next_ticket(drive.alarm_ticket, 48, alarm)
             case Collision(axis, active):
                 self._drive(axis).blocked = active
             case PowerLoss(axis, active):
@@ -80,7 +86,7 @@ class Simulation:
                     drive.power_off = active
                     drive.power_cuts += active
             case LostFrames(count):
-                self.bus.loss_ticket = _next_ticket(self.bus.loss_ticket, 32, count)
+                self.bus.loss_ticket = next_ticket(self.bus.loss_ticket, 32, count)
             case Push(axis, distance):
                 drive, geometry = self._drive(axis), self._machine.axes[axis]
                 drive.push_total += distance * geometry.counts_per_unit * geometry.sign
@@ -132,7 +138,14 @@ class Simulation:
         raise SdoAbort(SdoAbort.TIMED_OUT, index, subindex)
 
 
-def _next_ticket(ticket: int, payload_bits: int, payload: int) -> int:
+def listed_alarm(profile: DriveProfile, error_code: int, aux_code: int) -> Alarm | None:
+    for alarm in profile.alarms:
+        if alarm.error_code == error_code and alarm.aux_code in (None, aux_code & 0xFFFF):
+            return alarm
+    return None
+
+
+def next_ticket(ticket: int, payload_bits: int, payload: int) -> int:
     """A word that differs from the last one, even where the payload is the same."""
     serial = (ticket >> payload_bits) + 1 & 0x7FFF
     return serial << payload_bits | payload

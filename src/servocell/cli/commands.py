@@ -9,11 +9,23 @@ _COMMANDS = {
         ("up", "serve:up", "Run a simulated cell until interrupted."),
         ("run", "serve:run", "Compile a machine file and become rt-core."),
     ),
+    "The host": (
+        ("hostcheck", "host.hostcheck:hostcheck", "Check that this computer can run a live cell."),
+        ("install", "host.install:install", "Write the systemd units of a live cell."),
+        ("control-env", "host.install:control_env", "Print the control.env of a live cell."),
+    ),
     "Files": (
         ("init", "configure:init", "Write a machine file for a URDF."),
         ("compile", "configure:compile_", "Compile a machine file for the daemons."),
         ("validate", "configure:validate", "Compile a machine file and have the core check it."),
         ("check", "check:check", "Check a .rdt program without a cell."),
+    ),
+    "Bring up a bus (with the core stopped)": (
+        ("scan", "scan:scan", "List the slaves on a bus."),
+        ("profile", "profile:app", "Make a drive profile from a maker's ESI file."),
+        ("inventory", "scan:inventory", "Compare a bus with a machine file."),
+        ("sdo", "sdo:app", "Read or write an object of a slave."),
+        ("recover-encoder", "encoder:recover_encoder", "Clear an encoder's battery alarm."),
     ),
     "Move (these take and give up control themselves)": (
         ("move", "motion:move", "Move to a position."),
@@ -32,7 +44,10 @@ _COMMANDS = {
         ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
         ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
     ),
-    "Test": (("inject", "inject:app", "Cause a fault in a simulated cell."),),
+    "Test": (
+        ("inject", "inject:app", "Cause a fault in a simulated or emulated cell."),
+        ("emulate", "emulate:emulate", "Answer EtherCAT frames as a machine's drives."),
+    ),
     "Single API calls": (
         ("acquire", "calls:acquire", "Take control, and print the session and generation."),
         ("renew", "calls:renew", "Extend the lease."),

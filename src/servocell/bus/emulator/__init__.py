@@ -1,0 +1,1 @@
+"""EtherCAT slaves that answer real frames, on the drive model that the simulation uses."""
