@@ -6,7 +6,9 @@ from servocell.config.compiled import AbsoluteEncoder, Axis, StartupWrite, Write
 from servocell.config.digests import canonical, sha256
 from servocell.config.errors import Place
 from servocell.config.guards import Guards
+from servocell.config.homing import with_homing_method
 from servocell.config.motion import resolve_motion
+from servocell.config.motor import check_speed
 from servocell.config.profiles import Profile
 from servocell.config.robot import BoundAxis
 from servocell.config.schema import AxisTable, MachineFile
@@ -25,6 +27,7 @@ def compile_axis(
     at: Place,
     warnings: list[str],
 ) -> Axis:
+    profile = with_homing_method(profile, bound.table, at)
     table, drive = bound.table, profile.compiled
     if profile.file.simulation_only and not file.simulated:
         raise (at / "profile").refuse(drive.name, 'is only for backend = "simulation"')
@@ -58,6 +61,7 @@ def compile_axis(
         coordinate_identity="",
         coordinate_identity_sha256="",
     )
+    check_speed(axis, table, profile, file, at, warnings)
     if axis.encoder:
         axis.coordinate_identity = _coordinate_identity(axis, axis.encoder, table)
         axis.coordinate_identity_sha256 = sha256(axis.coordinate_identity)
@@ -68,10 +72,15 @@ def _require_home(table: AxisTable, profile: Profile, file: MachineFile, at: Pla
     if profile.file.native_home:
         return table.require_home is not False
     lack = f"the profile {profile.compiled.name} has no native_home"
+    if table.homing_method == "none":
+        lack = 'homing_method is "none"'
     if table.require_home:
         raise at.refuse(True, lack)
-    if table.require_home is None and not file.simulated:
-        raise at.error(f"missing; {lack}, so state false to take the drive's own zero on trust")
+    if table.require_home is None and table.homing_method is None and not file.simulated:
+        raise at.error(
+            f"missing; {lack}, so give the axis a homing_method, "
+            "or state false to take the drive's own zero on trust"
+        )
     return False
 
 

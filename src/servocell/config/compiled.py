@@ -5,7 +5,7 @@ structs that a file states as they are, which is why those carry ranges and defa
 """
 
 from itertools import islice
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -33,6 +33,12 @@ class DriveObject(Value):
     subindex: U8
     type: ObjectType
 
+    def decode(self, data: bytes) -> int:
+        return int.from_bytes(data, "little", signed=self.type[0] == "i")
+
+    def encode(self, value: int) -> bytes:
+        return value.to_bytes(int(self.type[1:]) // 8, "little", signed=self.type[0] == "i")
+
 
 class PdoEntry(Value):
     """One that the core reads or writes starts on a byte. Object 0 is padding."""
@@ -49,7 +55,7 @@ class Pdo(Value):
     entries: Annotated[int, Meta(ge=1, le=254)]  # how many of the layout's, in turn, it holds
 
 
-class PdoMapping(NamedTuple):
+class PdoMapping(msgspec.Struct, frozen=True):
     index: int
     fixed: bool
     entries: tuple[PdoEntry, ...]
@@ -160,6 +166,19 @@ class StartupWrite(DriveObject):
     key: str
     value: int
     needs_power_cycle: bool = False  # a changed value acts only after one
+
+
+class RefusedValue(Value):
+    """One that a drive would take at start-up, and that the core cannot work with."""
+
+    value: int
+    why: Text
+
+
+class Motor(Value):
+    counts_per_rev: Annotated[int, Meta(ge=1, le=INT32_MAX)]
+    rated_rpm: U32
+    max_rpm: U32
 
 
 class Signal(Value):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from servocell.config.axes import compile_axis
+from servocell.config.blanks import check_filled_in
 from servocell.config.compiled import Axis, Bus, Dumps, IoTerminal, Machine
 from servocell.config.decoding import decode
 from servocell.config.digests import digested
@@ -13,6 +14,7 @@ from servocell.config.documents import Document, checked, read_document
 from servocell.config.errors import Place, claim
 from servocell.config.library import Library
 from servocell.config.motion import stated
+from servocell.config.motor import check_equal_lag
 from servocell.config.profiles import Profile, load_profile
 from servocell.config.robot import BoundAxis, bind
 from servocell.config.schema import MachineFile
@@ -36,7 +38,9 @@ class Compilation(NamedTuple):
 
 
 def compile_file(path: Path, profiles: Path | None = None) -> Compilation:
-    return _compile(read_document(path), path.parent, profiles, Place(str(path)))
+    document, at = read_document(path), Place(str(path))
+    check_filled_in(document, at)
+    return _compile(document, path.parent, profiles, at)
 
 
 def compile_document(document: Document, folder: Path = Path()) -> Compilation:
@@ -97,7 +101,7 @@ def _axes(
 ) -> tuple[Axis, ...]:
     names: dict[object, Place] = {}
     profiles: dict[str, Profile] = {}
-    axes = []
+    axes, used = [], []
     for index, bound in enumerate(bound_axes):
         here, table = at / "axes" / index, bound.table
         table = replace(table, name=table.name or f"J{index + 1}")
@@ -109,6 +113,8 @@ def _axes(
             profiles[key] = load_profile(library.find(wanted, here / "profile"))
         bound = bound._replace(table=table)
         axes.append(compile_axis(bound, position, profiles[key], file, here, warnings))
+        used.append(profiles[key])
+    check_equal_lag(axes, used, at / "axes", warnings)
     return tuple(axes)
 
 

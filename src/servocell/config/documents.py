@@ -5,6 +5,8 @@ import math
 import tomllib
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from servocell.config.errors import Place, shown
 
@@ -52,6 +54,25 @@ def parse_document(data: bytes, suffix: str, at: Place) -> Document:
     except ValueError as error:
         raise at.error(f"not valid {syntax[1:].upper()}: {error}") from None
     return checked(document, at)
+
+
+def parse_xml(data: bytes | str, at: Place) -> Element:
+    def refuse_entity(name: str, *_: object) -> None:
+        raise at.error(f"declares the XML entity {shown(name)}; write its text out instead")
+
+    # Without namespaces, as in ROS: simulator tags often use prefixes that nothing declares.
+    parser = expat.ParserCreate()
+    builder = TreeBuilder()
+    parser.StartElementHandler = builder.start
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    parser.buffer_text = True
+    parser.EntityDeclHandler = refuse_entity
+    try:
+        parser.Parse(data.lstrip(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise at.error(f"not valid XML: {error}") from None
+    return builder.close()
 
 
 def checked(document: object, at: Place) -> Document:

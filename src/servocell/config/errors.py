@@ -42,6 +42,11 @@ def shown(value: object) -> str:
         text = "..."
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "..."
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """Control characters, which a terminal would obey, are spelt out."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

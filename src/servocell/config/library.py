@@ -41,20 +41,25 @@ class Library:
         base = self.find(parent, at / "extends", depth + 1)
         return Found(name if isinstance(profile, str) else parent, _over(base.document, own), at)
 
+    def names(self) -> list[str]:
+        """In the order of the search."""
+        return list(dict.fromkeys(path.stem for one in self._folders for path in _files(one)))
+
     def _path(self, name: str, at: Place) -> Path:
-        known: set[str] = set()
         for folder in self._folders:
-            files = [path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES]
-            known.update(path.stem for path in files)
-            match sorted(path for path in files if path.stem == name):
+            match [path for path in _files(folder) if path.stem == name]:
                 case [path]:
                     return path
                 case [one, other, *_]:
                     raise at.refuse(name, f"both {one} and {other.name} exist; remove one")
         folders = ", ".join(map(str, self._folders[:-1]))
         raise at.refuse(
-            name, f"no such profile in {folders} or built in; {suggestion(name, known)}"
+            name, f"no such profile in {folders} or built in; {suggestion(name, self.names())}"
         )
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES)
 
 
 def _over(base: Document, changes: Document) -> Document:

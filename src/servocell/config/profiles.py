@@ -13,11 +13,13 @@ from servocell.config.compiled import (
     DriveObject,
     DriveProfile,
     EtherCat,
+    Motor,
     NativeHome,
     Nonzero16,
     ObjectType,
     RecoveryStep,
     RefreshTruth,
+    RefusedValue,
     StartupWrite,
     Text,
     WaitSdo,
@@ -27,7 +29,7 @@ from servocell.config.compiled import (
 from servocell.config.decoding import decode
 from servocell.config.digests import canonical, sha256
 from servocell.config.documents import Document
-from servocell.config.errors import Place, claim, suggestion
+from servocell.config.errors import Place, claim, printable, suggestion
 from servocell.config.library import Found
 from servocell.config.schema import BrakeTable, Counts, LagMs, Positive, Sign, Table, WatchdogTable
 
@@ -71,6 +73,8 @@ class StartupSetting(Table):
     max: int | None = None
     effective: Text | None = None
     env_var: Text | None = None
+    refused: tuple[RefusedValue, ...] = ()
+    changes_lag: bool = False
 
 
 class Evidence(Table):
@@ -100,6 +104,7 @@ class ProfileFile(Table):
     schema_version: Literal[1] = 1
     simulation_only: bool = False
     max_acceleration: Positive | None = None
+    motor: Motor | None = None
     lag_allowance_ms: LagMs = 0
     home_truth_sign: Sign | None = None
     native_home: NativeHome | None = None
@@ -213,6 +218,9 @@ def _check_startup(values: dict[str, int], schema: dict[str, StartupSetting], at
         least = least if setting.min is None else max(least, setting.min)
         most = most if setting.max is None else min(most, setting.max)
         _check_range(value, least, most, at / key)
+        for refused in setting.refused:
+            if value == refused.value:
+                raise (at / key).refuse(value, printable(refused.why))
 
 
 def _check_home(home: NativeHome, at: Place) -> None:

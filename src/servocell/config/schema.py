@@ -14,6 +14,7 @@ from servocell.config.compiled import (
     BusBringup,
     Dumps,
     ExternalEnable,
+    Mode,
     Polarity,
     Signal,
     Text,
@@ -113,6 +114,10 @@ class AxisTable(Table):
     gear_ratio: GearRatio | None = None
     sign: Sign | None = None
     coordinate_evidence_mode: Literal["multi_turn"] = "multi_turn"
+    homing_method: Mode | Literal["none"] | None = None
+    homing_search_speed_raw: Natural32 | None = None
+    homing_zero_speed_raw: Natural32 | None = None
+    homing_acceleration_raw: Natural32 | None = None
     require_home: bool | None = None
     home_position: Position | None = None
     encoder_battery: Literal["present", "absent"] | None = None

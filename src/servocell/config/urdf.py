@@ -2,9 +2,9 @@
 
 import math
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
+from servocell.config.documents import parse_xml
 from servocell.config.errors import Place, shown, suggestion
 from servocell.config.schema import MAX_MAGNITUDE
 
@@ -31,7 +31,7 @@ class Urdf(NamedTuple):
 
 
 def parse_urdf(data: bytes, at: Place) -> Urdf:
-    robot = _root(data, at)
+    robot = parse_xml(data, at)
     if robot.tag != "robot":
         raise at.error(f"not a URDF: its top element is {shown(robot.tag)}, not <robot>")
     if any(element.tag.startswith("xacro:") for element in robot.iter()):
@@ -56,23 +56,6 @@ def parse_urdf(data: bytes, at: Place) -> Urdf:
             joints[name] = _joint(name, kind, element.find("limit"), here / "limit")
     meshes = (mesh.get("filename") for mesh in robot.iterfind("link/*/geometry/mesh"))
     return Urdf(robot.get("name", ""), joints, passive, sorted(set(filter(None, meshes))))
-
-
-def _root(data: bytes, at: Place) -> Element:
-    def refuse_entity(name: str, *_: object) -> None:
-        raise at.error(f"declares the XML entity {shown(name)}; write its text out instead")
-
-    # Without namespaces, as in ROS: simulator tags often use prefixes that nothing declares.
-    parser = expat.ParserCreate()
-    builder = TreeBuilder()
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
-    parser.EntityDeclHandler = refuse_entity
-    try:
-        parser.Parse(data.lstrip(), True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise at.error(f"not valid XML: {error}") from None
-    return builder.close()
 
 
 def _joint(name: str, kind: str, limit: Element | None, at: Place) -> UrdfJoint:
