@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from servocell.bus.simulation import Simulation
 from servocell.contract.layout import dtype_of
 from servocell.contract.telemetry import CycleRecord
-from servocell.core.daemon import operate
+from servocell.core.daemon import Settings, operate
 from servocell.core.engine import Engine
+from servocell.core.fieldbus import SimulatedFieldbus
 from servocell.ipc.anchors import anchor_folder
 from servocell.ipc.requests import Host
 from servocell.ipc.ring import RingReader, RingShape
@@ -109,7 +109,7 @@ async def virtual_core(machine, *, backend="simulation", socket=None, anchors=No
     timeline = asyncio.get_running_loop().timeline
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Simulation(machine, state_file, backend == "simulation")) as simulation,
+        closing(SimulatedFieldbus(machine, state_file, backend == "simulation")) as simulation,
         closing(Engine(machine, simulation.bus)) as engine,
     ):
         if before:
@@ -119,7 +119,8 @@ async def virtual_core(machine, *, backend="simulation", socket=None, anchors=No
         timeline.engines.append(engine)
         socket = socket or Path(folder, "core.sock")
         host = Host(0, "0", {"cycle": False, "housekeeping": False}, False, 0)
-        task = asyncio.create_task(operate(engine, simulation, backend, host, socket, anchors))
+        settings = Settings(backend, socket)
+        task = asyncio.create_task(operate(engine, simulation, settings, host, anchors))
         try:
             await engine.until(lambda: (socket.exists() and engine.cell.cycle) or task.done())
             yield VirtualCore(engine, simulation, socket)

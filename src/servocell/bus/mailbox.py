@@ -4,7 +4,6 @@ from typing import Protocol
 
 from servocell.config.compiled import DriveObject
 
-
 _PROFILE = "check that the drive profile is for this model and firmware"
 _VALUE = "check the value against the drive's manual"
 _WIDTH = "check the object's type against the drive's manual"
@@ -52,10 +51,11 @@ class SdoAbort(Exception):
 
     TIMED_OUT = 0x05040000
     UNKNOWN_COMMAND = 0x05040001
+    READ_ONLY = 0x06010002
     GENERAL = 0x08000000
 
     def __init__(self, code: int, index: int, subindex: int, slave: int | None = None) -> None:
-        self.code = code
+        self.code, self.subindex = code, subindex
         self.meaning, advice = _ABORTS.get(code, ("the maker's own code", "see the drive's manual"))
         owner = "" if slave is None else f" of slave {slave}"
         super().__init__(
@@ -66,6 +66,10 @@ class SdoAbort(Exception):
     @property
     def unanswered(self) -> bool:
         return self.code == self.TIMED_OUT
+
+    @property
+    def absent(self) -> bool:
+        return self.code in (0x06020000, 0x06090011)
 
 
 class Mailbox(Protocol):

@@ -20,11 +20,13 @@ def up(
     *control_flags: Flag,
     config: Path | None = None,
     socket: Path | None = None,
+    interface: str | None = None,
+    without_realtime: Annotated[bool, Parameter(negative=())] = False,
     backend: str | None = None,
     profiles: Path | None = None,
     core_socket: Path | None = None,
 ) -> None:
-    """Run rt-core and rt-control on simulated drives until interrupted.
+    """Run rt-core and rt-control on real or simulated drives until interrupted.
 
     Parameters
     ----------
@@ -34,6 +36,10 @@ def up(
         A machine file. Without one, the built-in nine-axis cell runs.
     socket
         Where to serve the API. The default is where rtctl and the SDK look first.
+    interface
+        The network interface of a live machine's drives, if its file names none.
+    without_realtime
+        Run a live cycle on an ordinary host. Only for an emulator on a veth.
     backend
         'simulation' runs a live machine file on simulated drives.
     profiles
@@ -43,26 +49,35 @@ def up(
     """
     from servocell.cli.supervisor import launch
     from servocell.client.address import default_socket
+    from servocell.core.realtime import live_interface
 
-    if backend not in (None, "simulation"):
-        raise Failure(f"--backend {backend}: 'rtctl up' has only the backend 'simulation'")
+    if backend not in (None, "simulation", "live"):
+        raise Failure(f"--backend {backend}: 'rtctl up' has the backends 'simulation' and 'live'")
     compilation = load_machine(config, profiles)
     machine = compilation.machine
-    if machine.backend == "live" and not backend:
-        raise Failure(
-            f'{config} describes live drives (its backend is "live" or left out), and this '
-            "release cannot run them. To simulate that machine, add --backend simulation"
-        )
+    live_flags, kind = None, "simulated cell"
+    if backend == "simulation" and (interface or without_realtime):
+        raise Failure("--backend simulation uses no network interface")
+    if (backend or machine.backend) == "live" or interface or without_realtime:
+        interface = live_interface(machine, interface, without_realtime)
+        live_flags = [f"--interface={interface}", *["--without-realtime"] * without_realtime]
+        kind = f"LIVE cell on {interface}"
     path = socket.absolute() if socket else default_socket(create=True)
     with (
         suppress(KeyboardInterrupt),
-        launch(compilation, path, core_socket=core_socket, control_flags=control_flags) as daemons,
+        launch(
+            compilation,
+            path,
+            core_socket=core_socket,
+            control_flags=control_flags,
+            live_flags=live_flags,
+        ) as daemons,
     ):
         daemons.wait_until_serving()
         option = f" --socket {shlex.quote(str(path))}" if socket else ""
         names = " ".join(axis.name for axis in machine.axes)
         with suppress(BrokenPipeError):  # A reader that waited only for this must not end the cell.
-            say(f"The simulated cell is ready at {path}")
+            say(f"The {kind} is ready at {path}")
             say(f"  Axes    {names}, on a {machine.cycle_ns / 1e6:g} ms cycle")
             say(f"  Shell   rtctl status{option}")
             say(f"  Python  servocell.connect({repr(str(path)) if socket else ''})")
@@ -81,7 +96,7 @@ def run(*core_flags: Flag, config: Path, backend: str) -> NoReturn:
     config
         A machine file.
     backend
-        'simulation' or 'ipc-only'.
+        'live', 'simulation' or 'ipc-only'.
     """
     core = [f"--config={config}", f"--backend={backend}", *core_flags]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "servocell.core.main", *core])

@@ -1,4 +1,4 @@
-"""Runs the two daemons of a simulated cell as children that cannot outlive this process."""
+"""Runs the two daemons of a cell as children that cannot outlive this process."""
 
 import ctypes
 import fcntl
@@ -25,7 +25,7 @@ from servocell.ipc.ownership import MAX_PATH_BYTES, SocketTaken, owned_socket
 _FOLDER_PREFIX = "servocell-cell-"
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 0.02
-_GRACE_S = 5.0
+_GRACE_S = 10.0
 
 
 class Daemons:
@@ -54,9 +54,8 @@ class Daemons:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
 
     def check_alive(self) -> None:
-        for name, process in ("rt-core", self.core), ("rt-control", self.control):
-            if (status := process.poll()) is not None:
-                raise Failure(f"{name} {_ending(status)}, so the cell was stopped", Exit.INVALID)
+        _check_alive("rt-core", self.core)
+        _check_alive("rt-control", self.control)
 
 
 @contextmanager
@@ -66,10 +65,15 @@ def launch(
     *,
     core_socket: Path | None = None,
     control_flags: Sequence[str] = (),
+    live_flags: Sequence[str] | None = None,
     env: Mapping[str, str] | None = None,
     log: IO[bytes] | None = None,
 ) -> Iterator[Daemons]:
-    """Start both daemons at once. A socket that is not named goes in a private folder."""
+    """Start both daemons. A socket that is not named goes in a private folder.
+
+    With `live_flags`, which go to rt-core, the cell is live.
+    """
+    live = live_flags is not None
     undo = ExitStack()
     try:
         with interrupts.postponed():
@@ -78,16 +82,22 @@ def launch(
             core_socket = core_socket or folder / "core.sock"
             _claim(daemons.socket, core_socket, undo)
             artefact = write_artefact(compilation, folder)
-            shared = ["--compiled-config", str(artefact), "--backend", "simulation"]
-            core = [*shared, "--socket", str(core_socket)]
+            shared = ["--compiled-config", str(artefact), "--backend"]
+            core = [*shared, "live" if live else "simulation", "--socket", str(core_socket)]
+            core += live_flags or ()
             control = [
-                *shared,
+                *(*shared, "ethercat" if live else "simulation"),
                 *("--core-socket", str(core_socket), "--socket", str(daemons.socket)),
                 *("--configuration-sha256", compilation.machine.configuration_sha256),
                 *("--pair-id", "cell-a", "--pair-revision", "1"),
                 *control_flags,
             ]
             daemons.core = undo.enter_context(child("servocell.core.main", core, env, log))
+        # Slow mailboxes can make a bus take longer to come up than rt-control would wait.
+        while live and not core_socket.exists():
+            _check_alive("rt-core", daemons.core)
+            time.sleep(_POLL_S)
+        with interrupts.postponed():
             daemons.control = undo.enter_context(child("servocell.control.main", control, env, log))
         yield daemons
     finally:
@@ -128,6 +138,11 @@ def child(
             process.wait(_GRACE_S)
         process.kill()
         process.wait()
+
+
+def _check_alive(name: str, process: subprocess.Popen[bytes]) -> None:
+    if (status := process.poll()) is not None:
+        raise Failure(f"{name} {_ending(status)}, so the cell was stopped", Exit.INVALID)
 
 
 def _claim(api_socket: Path, core_socket: Path, undo: ExitStack) -> None:

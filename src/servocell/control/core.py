@@ -82,9 +82,17 @@ class Core:
         label = CommandReason(result.reason).name.lower()
         return Refusal(
             error or (label if result.reason in named else Reason.NATIVE_REJECTED),
-            explanation or explain_refusal(self.machine, self.link.state(), result),
+            explanation
+            or explain_refusal(self.machine, self.link.state(), result, self.bus_trouble()),
             native_result=receipt(result),
         )
+
+    def bus_trouble(self) -> str:
+        """Why the bus went down, and why it is not back if that is something else."""
+        found = self.link.inventory()
+        if found.obstacle in ("", found.problem):
+            return found.problem
+        return f"{found.problem}. Now {found.obstacle}"
 
     def require_axes(self, mask: int, error: str = "invalid RTCore axis mask") -> None:
         if not mask or mask & ~self.machine.axis_mask:

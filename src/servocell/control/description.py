@@ -11,6 +11,7 @@ from servocell.contract import wire
 from servocell.contract.codes import MAX_TRAJECTORY_POINTS, RESIDENT_PLANS
 from servocell.contract.published import CONTRACT_FILE
 from servocell.control.adapter import Adapter
+from servocell.control.core import Core
 from servocell.ipc.state import Cell
 
 IDLE_TIMEOUT_S = 90
@@ -45,7 +46,7 @@ async def describe(adapter: Adapter) -> wire.Description:
         interpolation=_INTERPOLATION,
         stop="immediate_inhibit",
         axes=[_axis(index, axis) for index, axis in enumerate(machine.axes)],
-        bus=bus_policy(machine),
+        bus=bus_report(adapter.core),
         max_grant_lease_ns=machine.max_grant_lease_ns,
         max_jog_input_age_ns=machine.max_jog_input_age_ns,
         io=_terminal(machine.io) if machine.io else None,
@@ -79,12 +80,14 @@ async def describe_ext(adapter: Adapter) -> wire.ExtDescription:
     )
 
 
-def bus_policy(machine: compiled.Machine) -> dict[str, Any]:
-    bus = machine.bus
+def bus_report(core: Core) -> dict[str, Any]:
+    bus, found = core.machine.bus, core.link.inventory()
     return {
         "unknown_slaves": bus.unknown_slaves,
         "unused_slaves": bus.unused_slaves,
-        "held_slaves": [],  # A simulated bus holds the configured devices and no others.
+        "held_slaves": found.held_slaves,
+        "reason": found.reason,
+        "reason_position": found.reason_position,
     }
 
 
@@ -96,7 +99,7 @@ def _axis(index: int, axis: compiled.Axis) -> wire.AxisDescription:
         position_unit=axis.unit,
         counts_per_unit=axis.counts_per_unit,
         sign=axis.sign,
-        feedback_fields=[entry.semantic for entry in ethercat.tx_layout],
+        feedback_fields=[entry.semantic for entry in ethercat.tx_layout if entry.semantic],
         feedback_wrap=False,
         command_wrap=False,
         velocity_command_mapped=any(e.semantic == "target_vel" for e in ethercat.rx_layout),

@@ -9,7 +9,7 @@ from servocell.contract.codes import RECOVERY, Cause, CommandReason, Fault, Gate
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import FaultRecovery, LatchedFault, PowerRemoval, RecoveryStatus
 from servocell.ipc.messages import Notice
-from servocell.ipc.state import Cell
+from servocell.ipc.state import AlarmVerdict, Cell
 
 _FAULT_GATES = Gate.FAULTED, Gate.FAULT_LATCHED, Gate.FAULT_PERSISTS
 _POWER_GATES = Gate.NOT_ARMED, Gate.NOT_ENABLED, Gate.STALE_GENERATION
@@ -28,18 +28,22 @@ def axis_name(machine: Machine, index: int) -> str:
     return machine.axes[index].name if 0 <= index < len(machine.axes) else ""
 
 
-def explain_refusal(machine: Machine, cell: Cell, result: Notice) -> str:
+def explain_refusal(machine: Machine, cell: Cell, result: Notice, bus_trouble: str = "") -> str:
     if result.gate == Gate.READY:
         reason = CommandReason(result.reason)
         return _WITHOUT_GATE.get(reason) or Refusal(reason.name.lower()).explanation
-    return explain_gate(machine, cell, Gate(result.gate), result.axis)
+    return explain_gate(machine, cell, Gate(result.gate), result.axis, bus_trouble)
 
 
-def explain_gate(machine: Machine, cell: Cell, gate: Gate, axis: int) -> str:
+def explain_gate(machine: Machine, cell: Cell, gate: Gate, axis: int, bus_trouble: str = "") -> str:
     """The gate, followed by whatever closed it."""
     sentences = [explain.gate(gate, axis_name(machine, axis))]
     if gate in _FAULT_GATES:
-        sentences += [fault.explanation for fault in latched_faults(machine, cell)]
+        sentences += [fault.explanation for fault in latched_faults(machine, cell, bus_trouble)]
+    elif gate == Gate.BUS_NOT_READY and bus_trouble:
+        sentences.append(bus_trouble)
+    elif gate == Gate.NOT_VERIFIED and cell.facts[axis].needs_power_cycle:
+        sentences.append("A start-up value has changed: switch the drive off and on, then Home")
     elif gate in _POWER_GATES and (removal := power_removal(machine, cell)):
         sentences.append(f"Power was last removed because of this: {removal.explanation}")
     return ". ".join(sentences)
@@ -52,8 +56,8 @@ def power_removal(machine: Machine, cell: Cell) -> PowerRemoval | None:
     return PowerRemoval(cause.name.lower(), axis, cell.cause_ns, explain.cause(cause, axis))
 
 
-def latched_faults(machine: Machine, cell: Cell) -> list[LatchedFault]:
-    return [_latched(machine, cell, fault) for fault in _faults(cell.fault_bits)]
+def latched_faults(machine: Machine, cell: Cell, bus_trouble: str = "") -> list[LatchedFault]:
+    return [_latched(machine, cell, fault, bus_trouble) for fault in _faults(cell.fault_bits)]
 
 
 def drive_alarms(machine: Machine, cell: Cell, index: int) -> list[Alarm]:
@@ -103,13 +107,17 @@ def _recovery(fault: Fault, mask: int, rehome_mask: int, *, persists: bool) -> F
     )
 
 
-def _latched(machine: Machine, cell: Cell, fault: Fault) -> LatchedFault:
+def _latched(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> LatchedFault:
     latch = cell.latches[fault]
     axis, unit = axis_name(machine, latch.axis), _unit(machine, cell, fault)
     explanation = explain.fault(fault, axis, latch.value, latch.bound, unit)
     if axis and (code := cell.axes[latch.axis].feedback.error_code):
         named = " or ".join(f"{a.code} {a.text}" for a in drive_alarms(machine, cell, latch.axis))
         explanation += f" (the drive reports 0x{code:04X}{named and ': '}{named})"
+        if cell.axes[latch.axis].alarm.verdict == AlarmVerdict.BARRED:
+            explanation += ". No reset can clear that alarm; see the drive's manual"
+    if bus_trouble and fault in (Fault.DRIVE_READINESS, Fault.BUS_TRANSPORT):
+        explanation += f". On the bus, {bus_trouble}"
     return LatchedFault(
         bit=fault,
         name=fault.name.lower(),

@@ -13,12 +13,13 @@ from servocell.contract.codes import (
     DriveState,
     Gate,
     HaltKind,
+    MasterState,
     MotionMode,
 )
 from servocell.control import evidence
 from servocell.control.adapter import Adapter
 from servocell.control.axis_status import axis_status
-from servocell.control.description import bus_policy
+from servocell.control.description import bus_report
 from servocell.control.jog import jog_observation
 from servocell.ipc.state import Cell
 
@@ -55,7 +56,7 @@ async def status(adapter: Adapter) -> wire.ProcessStatus:
         configuration_epoch=cell.configuration_epoch,
         buffer_health=buffers,
         plan_cursor=cursor,
-        bus=bus_policy(machine),
+        bus=bus_report(core),
         io=_io(machine.io, cell),
     )
     return wire.ProcessStatus(
@@ -98,7 +99,7 @@ async def status(adapter: Adapter) -> wire.ProcessStatus:
 
 async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
     machine, cell = adapter.core.machine, await adapter.core.state()
-    authority, owner = adapter.authority, None
+    authority, owner, trouble = adapter.authority, None, adapter.core.bus_trouble()
     if session := authority.current():
         owner = wire.Owner(
             session.controller, authority.generation, session.lease_ms, session.deadline_ns
@@ -107,9 +108,10 @@ async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
         time_ns=cell.now_ns,
         owner=owner,
         power_removal=evidence.power_removal(machine, cell),
-        faults=evidence.latched_faults(machine, cell),
+        faults=evidence.latched_faults(machine, cell, trouble),
         last_halt=HaltKind(cell.motion.halt).name.lower(),
         lost_frames=cell.bus.lost_frames,
+        bus=_bus(cell, trouble),
         axes=[
             wire.AxisDiagnostics(
                 id=machine.axes[axis.index].name,
@@ -117,10 +119,26 @@ async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
                 commanded_velocity=axis.velocity,
                 drive_state=DriveState(axis.feedback.state).name.lower(),
                 readiness=Gate(axis.readiness).name.lower(),
-                explanation=evidence.explain_gate(machine, cell, Gate(axis.readiness), axis.index),
+                explanation=evidence.explain_gate(
+                    machine, cell, Gate(axis.readiness), axis.index, trouble
+                ),
             )
             for axis in cell.axes[: cell.axis_count]
         ],
+    )
+
+
+def _bus(cell: Cell, trouble: str) -> wire.BusDiagnostics:
+    bus, clock = cell.bus, cell.clock
+    return wire.BusDiagnostics(
+        state=MasterState(bus.master_state).name.lower(),
+        working_counter=bus.wkc_actual,
+        expected_working_counter=bus.wkc_expected,
+        problem=trouble,
+        clock_locked=clock.locked,
+        clock_error_ns=clock.error_ns,
+        clock_drift_ppm=clock.drift * 1e6,
+        sync_slips=clock.slips,
     )
 
 

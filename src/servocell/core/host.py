@@ -1,6 +1,7 @@
 """Starting the cycle thread with what the host will give it: a CPU, a priority, exact timers."""
 
 import ctypes
+import logging
 import os
 import threading
 import time
@@ -9,42 +10,48 @@ from contextlib import suppress
 from pathlib import Path
 
 from servocell.core.engine import Engine
+from servocell.core.realtime import can_dedicate, lock_memory, spin_ns
 from servocell.ipc.requests import Host
 
-_PR_SET_TIMERSLACK = 29
+log = logging.getLogger(__name__)
+
+_PR_SET_NAME, _PR_SET_TIMERSLACK = 15, 29
 _DEFAULT_PRIORITY = 80
-_SPIN_NS = 60_000
 
 
-def start_cycle(engine: Engine, on_exit: Callable[[], object]) -> tuple[threading.Thread, Host]:
-    """A simulation needs no privileges: whatever is refused is only reported."""
-    machine = engine.machine
-    allowed = os.sched_getaffinity(0)
-    others = allowed - {machine.cpu}
-    dedicated = others != allowed and bool(others)
+def start_cycle(
+    engine: Engine, realtime: bool, on_exit: Callable[[], object]
+) -> tuple[threading.Thread, Host]:
+    """Unless `realtime`, it needs no privileges: whatever is refused is only reported."""
+    machine, cpu = engine.machine, engine.machine.cpu or 0
+    dedicated = machine.cpu is not None and can_dedicate(cpu)
     if dedicated:
+        others = os.sched_getaffinity(0) - {cpu}
         for thread_id in Path("/proc/self/task").iterdir():
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread_id.name), others)
     host = Host(
-        rt_cpu=machine.cpu or 0,
+        rt_cpu=cpu,
         housekeeping_cpus=",".join(map(str, sorted(os.sched_getaffinity(0)))),
         affinity_applied={"cycle": dedicated, "housekeeping": dedicated},
         realtime_priority=False,
-        spin_ns=min(_SPIN_NS, machine.cycle_ns // 4) if dedicated else 0,
+        spin_ns=spin_ns(machine.cycle_ns) if dedicated else 0,
     )
-    placed = threading.Event()
+    placed, released = threading.Event(), threading.Event()
 
     def cycle() -> None:
         try:
             if dedicated:
-                os.sched_setaffinity(0, allowed - others)
+                os.sched_setaffinity(0, {cpu})
             with suppress(PermissionError):
                 priority = os.sched_param(machine.priority or _DEFAULT_PRIORITY)
                 os.sched_setscheduler(0, os.SCHED_FIFO, priority)
                 host.realtime_priority = True
-            ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, 1, 0, 0, 0)  # or every wake is 50 µs late
+            prctl = ctypes.CDLL(None).prctl
+            prctl(_PR_SET_NAME, b"cycle", 0, 0, 0)
+            prctl(_PR_SET_TIMERSLACK, 1, 0, 0, 0)  # or every wake is 50 µs late
             placed.set()
+            released.wait()
             engine.pace.spin_ns = host.spin_ns
             engine.pace.next_ns = time.monotonic_ns() + machine.cycle_ns
             engine.run()
@@ -55,4 +62,16 @@ def start_cycle(engine: Engine, on_exit: Callable[[], object]) -> tuple[threadin
     thread = threading.Thread(target=cycle, name="cycle")
     thread.start()
     placed.wait()
+    try:
+        if engine.wire.live:  # only now, so that the thread's stack is included
+            lock_memory(engine.plan_memory())
+    except OSError as refusal:
+        if realtime:
+            engine.pace.stop = True
+            raise
+        log.warning("%s", refusal)
+    finally:
+        released.set()
+        if engine.pace.stop:
+            thread.join()
     return thread, host

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from servocell.config.compiled import Machine
 from servocell.config.errors import ConfigError
+from servocell.core.realtime import live_interface
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         default=Path("/run/rosie-rt-core/ipc.sock"),
         help="where rt-control connects (default: %(default)s)",
     )
+    parser.add_argument("--interface", help="the live bus's (default: the machine file's)")
+    parser.add_argument(
+        "--without-realtime",
+        action="store_true",
+        help="run a live cycle on an ordinary host; only for an emulator on a veth",
+    )
     options = parser.parse_args(arguments)
     logging.basicConfig(format="rt-core: %(message)s")
     logging.getLogger("servocell").setLevel(logging.INFO)
@@ -40,13 +47,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         machine = _machine(options.config, options.compiled_config)
         backend = options.backend or machine.backend
+        interface = ""
         if backend == "live":
-            raise ConfigError("this release cannot drive a real bus; use --backend simulation")
+            interface = live_interface(machine, options.interface, options.without_realtime)
+        elif options.interface or options.without_realtime:
+            raise ConfigError(f"the backend is {backend}, which uses no network interface")
         if not options.socket.parent.is_dir():
             raise OSError(f"no folder for the socket {options.socket}; create it or use --socket")
-        from servocell.core.daemon import run_core  # Mistakes are reported before Numba loads.
+        # Mistakes are reported before Numba loads.
+        from servocell.core.daemon import Settings, run_core
 
-        run_core(machine, backend, options.socket)
+        realtime = backend == "live" and not options.without_realtime
+        run_core(machine, Settings(backend, options.socket, interface, realtime))
     except (ConfigError, OSError) as error:
         log.error("%s", error)
         return 1

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from servocell.bus.simulation import Simulation
 from servocell.core import plans
 from servocell.core.engine import Engine
+from servocell.core.fieldbus import Fieldbus
 from servocell.core.restore import restore
 from servocell.cycle.workspace import Report, Topic
 from servocell.ipc.anchors import AnchorRefused
@@ -40,13 +40,13 @@ class Server:
     def __init__(
         self,
         engine: Engine,
-        simulation: Simulation,
+        fieldbus: Fieldbus,
         backend: Backend,
         host: Host,
         anchor_folder: Path | None,
     ) -> None:
         self._engine = engine
-        self._simulation = simulation
+        self._fieldbus = fieldbus
         self._anchor_folder = anchor_folder
         self._hello = Hello(BUILD, backend, secrets.token_hex(16), 0, host)
 
@@ -96,7 +96,7 @@ class Server:
                 return await self._prepare(request, fd)
             case Restore():
                 try:
-                    await restore(self._engine, self._simulation, self._anchor_folder, request)
+                    await restore(self._engine, self._fieldbus, self._anchor_folder, request)
                 except AnchorRefused as refused:
                     return Reply(
                         refusal=refused.reason,
@@ -133,10 +133,10 @@ class Server:
         return Reply(forwarded=True, violation=violation)
 
     async def _inject(self, request: Inject) -> Reply:
-        if self._hello.backend != "simulation":
-            return Reply(refusal="unknown_operation", explanation="this cell is not a simulation")
         try:
-            self._simulation.inject(request.injection)
+            self._fieldbus.inject(request.injection)
+        except NotImplementedError:
+            return Reply(refusal="unknown_operation", explanation="this cell is not a simulation")
         except ValueError as error:
             return Reply(refusal="invalid_injection", explanation=str(error))
         cell = self._engine.cell

@@ -13,15 +13,18 @@ from servocell.contract.codes import (
     BrakeState,
     CoordinateReason,
 )
+from servocell.cycle.image import IMAGE_BYTES
 from servocell.cycle.placement import Placement, place
 from servocell.ipc.state import (
     MAX_HOME_ALARMS,
     MAX_LOST_FRAMES,
     UNMAPPED,
+    Alarm,
     Axis,
     Brake,
     Bus,
     Cell,
+    Clock,
     Encoder,
     Io,
     Limits,
@@ -30,7 +33,7 @@ from servocell.ipc.state import (
 )
 
 _MS = 1_000_000
-_REQUIRED_SIGNALS = {"cw", "target_pos", "mode", "sw", "pos", "mode_disp"}
+_REQUIRED_SIGNALS = {"cw", "target_pos", "sw", "pos"}
 
 
 def new_cell(machine: Machine) -> Cell:
@@ -49,6 +52,7 @@ def new_cell(machine: Machine) -> Cell:
         generation=1,
         configuration_epoch=1,
         cause_axis=-1,
+        clock=Clock(cycle_ns=machine.cycle_ns),
         bus=Bus(
             max_lost_in_a_row=min(
                 machine.bus.lost_frames_in_a_row,
@@ -73,11 +77,16 @@ def _check(machine: Machine, placement: Placement) -> None:
         raise ConfigError(f"the core runs 1 to {MAX_AXES} axes, not {len(machine.axes)}")
     if not 0 <= machine.bus.lost_frames_per_1000_cycles <= MAX_LOST_FRAMES:
         raise ConfigError(f"the core rides through at most {MAX_LOST_FRAMES} in 1000 frames")
+    if max(placement.terminal_output, placement.terminal_input) >= IMAGE_BYTES:
+        raise ConfigError(
+            f"the PDOs of all drives may take at most {IMAGE_BYTES - 1} bytes each way"
+        )
     if machine.io and len(machine.io.outputs) > MAX_IO_POINTS:
         raise ConfigError(f"the core drives at most {MAX_IO_POINTS} outputs")
     for axis, offsets in zip(machine.axes, placement.drives, strict=True):
         cyclic_encoder = {"continuous_pos"} if axis.encoder and not axis.encoder.sdo else set()
-        if missing := (_REQUIRED_SIGNALS | cyclic_encoder) - offsets.keys():
+        modes = set() if axis.profile.ethercat.mode_by_sdo else {"mode", "mode_disp"}
+        if missing := (_REQUIRED_SIGNALS | cyclic_encoder | modes) - offsets.keys():
             raise ConfigError(f"{axis.name}: its PDOs lack {', '.join(sorted(missing))}")
         if len(_home_alarms(axis)) > MAX_HOME_ALARMS:
             raise ConfigError(f"{axis.name}: over {MAX_HOME_ALARMS} error codes invalidate Home")
@@ -101,8 +110,19 @@ def _axis(axis: compiled.Axis, index: int, placement: Placement) -> Axis:
         watchdog=_watchdog(axis.collision_watchdog),
         encoder=_encoder(axis.encoder, axis.speed_cap_counts_per_s),
         leave_fault_ns=axis.profile.leave_fault_ms * _MS,
+        alarm=_alarm(axis.profile),
         home_alarm_count=len(alarms),
         home_alarms=alarms,
+    )
+
+
+def _alarm(profile: compiled.DriveProfile) -> Alarm:
+    bars = profile.reset_only_listed or any(not alarm.resettable for alarm in profile.alarms)
+    tolerates = bool(profile.tolerated_alarms)
+    return Alarm(
+        judged=bars or tolerates,
+        tolerates=tolerates,
+        reset_interval_ns=profile.min_reset_interval_ms * _MS,
     )
 
 

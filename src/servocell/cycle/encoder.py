@@ -11,7 +11,8 @@ from servocell.ipc.state import UNMAPPED, Axis, Cell
 @compiled
 def track_encoder(cell: Cell, axis: Axis, image: Image) -> None:
     encoder, feedback, pdo = axis.encoder, axis.feedback, axis.pdo
-    if feedback.error_code and cell.home_mask & axis.bit:
+    may_be_tolerated = axis.alarm.tolerates and axis.alarm.undecided and not axis.alarm.faulted
+    if axis.alarm.active and not may_be_tolerated and cell.home_mask & axis.bit:
         for alarm in axis.home_alarms[: axis.home_alarm_count]:
             if alarm == feedback.error_code:
                 _distrust(cell, axis, CoordinateReason.SOURCE_INVALID, 0, 0.0)
@@ -62,7 +63,7 @@ def position_state(cell: Cell, axis: Axis) -> PositionState:
     if axis.encoder.trusted:
         return PositionState.TRUSTED
     at_rest = not cell.armed and not cell.enable_mask & axis.bit
-    if at_rest and axis.fresh and not axis.feedback.error_code:
+    if at_rest and axis.fresh and not axis.alarm.active:
         return PositionState.RECOVERING
     return PositionState.LOST
 

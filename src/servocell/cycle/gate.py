@@ -38,7 +38,7 @@ def position_gate(cell: Cell, axis: Axis) -> Gate:
 @compiled
 def drive_gate(cell: Cell, axis: Axis) -> Gate:
     feedback = axis.feedback
-    if cell.fault_mask & axis.bit or is_faulted(feedback.state) or feedback.error_code:
+    if cell.fault_mask & axis.bit or is_faulted(feedback.state) or axis.alarm.active:
         return Gate.FAULTED
     if feedback.mode != DriveMode.CSP:
         return Gate.MODE_MISMATCH

@@ -14,6 +14,7 @@ class Image(Record):
     """Drives follow each other in axis order, unpadded, and the I/O terminal comes last."""
 
     outputs_valid: bool  # false until every target is based on feedback: only read the inputs
+    inputs_valid: bool  # positions can be read, although the bus may not be in OP yet
     send_code: int  # negative where the bus refused the frame
     wkc_actual: int  # short of `wkc_expected`, the inputs are not to be believed
     wkc_expected: int

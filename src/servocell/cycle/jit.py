@@ -37,13 +37,18 @@ SOURCES = (
     "bus/emulator/states.py",
     "bus/emulator/sync_managers.py",
     "bus/emulator/wire.py",
+    "bus/ethercat/clock.py",
+    "bus/ethercat/datagram.py",
+    "bus/ethercat/wire.py",
     "bus/firmware.py",
     "bus/libc.py",
     "bus/mechanics.py",
     "bus/simulated.py",
     "bus/terminal.py",
     "core/loop.py",
-    "core/libc.py",
+    "core/cable.py",
+    "core/pace.py",
+    "core/latency.py",
 )
 _KEPT_BUILDS = 16
 _FLAGS = {

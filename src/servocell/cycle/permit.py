@@ -25,7 +25,6 @@ def send(cell: Cell, image: Image) -> None:
     leased = cell.grant.active and cell.now_ns < cell.grant.deadline_ns
     permit = leased and not cell.fault_mask
     may_move = permit and cell.armed
-    image.outputs_valid = cell.axes[0].feedback.time_ns != 0
     for axis in cell.axes[: cell.axis_count]:
         axis.mode = DriveMode.CSP
         if permit and cell.home.service_mask & axis.bit:
@@ -100,7 +99,8 @@ def _encode(cell: Cell, axis: Axis, image: Image) -> None:
     axis.sent_target = axis.target
     write(outputs, pdo.cw, 2, axis.controlword)
     write(outputs, pdo.target_pos, 4, axis.target)
-    write(outputs, pdo.mode, 1, axis.mode)
+    if pdo.mode != UNMAPPED:
+        write(outputs, pdo.mode, 1, axis.mode)
     if pdo.target_vel != UNMAPPED:
         write(outputs, pdo.target_vel, 4, axis.target_velocity)
     if pdo.max_profile_vel != UNMAPPED:

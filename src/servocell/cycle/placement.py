@@ -10,6 +10,7 @@ class Placement(NamedTuple):
     drives: list[dict[str, int]]  # by axis: semantic → byte offset in the outputs or the inputs
     terminal_output: int
     terminal_input: int
+    constant_outputs: bytes  # the drives' outputs, with only those that never change filled in
 
     def pdo_map(self, axis: int) -> PdoMap:
         offsets = self.drives[axis]
@@ -17,14 +18,20 @@ class Placement(NamedTuple):
 
 
 def place(machine: Machine) -> Placement:
+    """Each drive starts on a byte."""
     drives = []
-    ends = [0, 0]
+    outputs = inputs = constants = 0
     for axis in machine.axes:
         offsets = {}
         ethercat = axis.profile.ethercat
-        for direction, entries in enumerate((ethercat.rx_layout, ethercat.tx_layout)):
+        for start, entries in (outputs, ethercat.rx_layout), (inputs, ethercat.tx_layout):
+            bit = 8 * start
             for entry in entries:
-                offsets[entry.semantic] = ends[direction]
-                ends[direction] += entry.bits // 8
+                if entry.semantic:
+                    offsets[entry.semantic] = bit // 8
+                elif entries is ethercat.rx_layout:
+                    constants |= entry.value % (1 << entry.bits) << bit
+                bit += entry.bits
         drives.append(offsets)
-    return Placement(drives, *ends)
+        outputs, inputs = outputs + ethercat.output_bytes, inputs + ethercat.input_bytes
+    return Placement(drives, outputs, inputs, constants.to_bytes(outputs, "little"))

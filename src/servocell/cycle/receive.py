@@ -1,6 +1,7 @@
 """Taking in the last exchange: the health of the bus, then each drive's feedback."""
 
 from servocell.contract.codes import AlState, BusOperation, CoordinateReason, Fault, MasterState
+from servocell.cycle.alarm import track_alarm
 from servocell.cycle.brake import track_brake
 from servocell.cycle.cia402 import state_of
 from servocell.cycle.encoder import track_encoder
@@ -16,15 +17,20 @@ _REST_NOISE_COUNTS = 2
 def receive(cell: Cell, image: Image) -> None:
     returning = not cell.bus.ready
     _judge_exchange(cell, image)
+    approaching = image.inputs_valid and not cell.bus.ready
+    image.outputs_valid |= cell.bus.fresh or approaching
     for axis in cell.axes[: cell.axis_count]:
         axis.fresh = cell.bus.fresh
         axis.al_state = image.al_states[axis.index]
         if axis.fresh:
             _decode(cell, axis, image)
+            track_alarm(axis)
             moved = abs(axis.feedback.step) > max(_REST_NOISE_COUNTS, axis.encoder.max_error_counts)
             if returning and moved:
                 lose_home(cell, axis.bit, CoordinateReason.MISSING_RECEIPT)
             track_encoder(cell, axis, image)
+        elif approaching:  # On its way to OP, a drive is already given its own position.
+            axis.sent_target = read_signed(image.inputs, axis.pdo.pos, 4)
         if axis.brake.present:
             track_brake(cell, axis, image)
 
@@ -49,11 +55,18 @@ def _judge_exchange(cell: Cell, image: Image) -> None:
         bus.failed_operation, bus.failure_code = BusOperation.SEND, image.send_code
         trip(cell, Fault.BUS_TRANSPORT, GROUP, float(image.send_code), 0.0)
         lose_home(cell, cell.enable_mask, CoordinateReason.MISSING_RECEIPT)
-    elif bus.ready and (answered or not _ride_through(cell)):
+    elif _is_lost(cell, answered, operational):
         bus.ready = False
         trip(cell, Fault.DRIVE_READINESS, GROUP, float(bus.wkc_actual), float(bus.wkc_expected))
         lose_home(cell, cell.all_axes, CoordinateReason.MISSING_RECEIPT)
         forget_verification(cell)
+
+
+@compiled
+def _is_lost(cell: Cell, answered: bool, operational: bool) -> bool:
+    if cell.bus.ready:
+        return answered or not _ride_through(cell)
+    return cell.verified_mask != 0 and not operational  # It went while nothing could be sent.
 
 
 @compiled
@@ -75,6 +88,9 @@ def _ride_through(cell: Cell) -> bool:
 def forget_verification(cell: Cell) -> None:
     cell.verified_mask = 0
     cell.configuration_epoch += 1
+    for axis in cell.axes[: cell.axis_count]:
+        if axis.pdo.mode_disp == UNMAPPED:
+            axis.feedback.mode = 0
 
 
 @compiled
@@ -93,7 +109,8 @@ def _decode(cell: Cell, axis: Axis, image: Image) -> None:
     feedback.position = position
     feedback.statusword = read(inputs, pdo.sw, 2)
     feedback.state = state_of(feedback.statusword)
-    feedback.mode = read_signed(inputs, pdo.mode_disp, 1)
+    if pdo.mode_disp != UNMAPPED:
+        feedback.mode = read_signed(inputs, pdo.mode_disp, 1)
     if pdo.err != UNMAPPED:
         feedback.error_code = read(inputs, pdo.err, 2)
     if pdo.torque != UNMAPPED:

@@ -39,6 +39,13 @@ def take_report(cell: Cell, work: Workspace, inbox: Inbox) -> None:
             cell.verified_mask |= report.value
     elif topic == Topic.MAPPING_MISMATCH:
         trip(cell, Fault.PDO_MAPPING_MISMATCH, report.axis, 0.0, 0.0)
+    elif topic == Topic.ALARM:
+        alarm = cell.axes[report.axis].alarm
+        if report.job == alarm.epoch:
+            alarm.verdict = report.alarm
+    elif topic == Topic.MODE:
+        if report.job == cell.configuration_epoch:
+            cell.axes[report.axis].feedback.mode = report.mode
     elif topic == Topic.ENCODER_READ:
         _take_reading(cell, report)
     elif topic == Topic.HOME_DRIVES:

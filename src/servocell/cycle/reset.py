@@ -20,11 +20,12 @@ from servocell.cycle.notices import answer, notify
 from servocell.cycle.receive import forget_verification
 from servocell.cycle.watchdog import is_clear
 from servocell.ipc.messages import Command, News
-from servocell.ipc.state import Axis, Cell
+from servocell.ipc.state import AlarmVerdict, Axis, Cell
 
 # The bit is held low first, so that a drive that samples slowly sees an edge on every attempt.
 _LOW_CYCLES = 8
 _PULSE_END = _LOW_CYCLES + 20
+_MAX_DELAY_NS = 3_000_000_000
 _NEVER_CLEARS = sum(1 << f for f, rule in RECOVERY.items() if rule == Recovery.RESTART_REQUIRED)
 _ALWAYS_CLEARS = sum(1 << f for f, rule in RECOVERY.items() if rule == Recovery.RESET_CLEARS) | (
     1 << Fault.POSITION_RATE
@@ -44,7 +45,7 @@ def begin_reset(cell: Cell, command: Command) -> Gate:
     if cell.armed:
         return Gate.STILL_POWERED
     cell.reset.active = True
-    cell.reset.cycles = cell.reset.waited_ns = 0
+    cell.reset.cycles = cell.reset.delayed_ns = cell.reset.waited_ns = cell.reset.pulse_mask = 0
     copy(cell.reset.command, command)
     return Gate.READY
 
@@ -54,19 +55,23 @@ def wants_reset_bit(cell: Cell, axis: Axis) -> bool:
     reset = cell.reset
     pulsing = reset.active and _LOW_CYCLES < reset.cycles <= _PULSE_END
     in_fault = axis.fresh and axis.feedback.state == DriveState.FAULT
-    return pulsing and in_fault and reset.command.mask & axis.bit != 0
+    return pulsing and in_fault and not axis.alarm.undecided and reset.pulse_mask & axis.bit != 0
 
 
 @compiled
 def advance_reset(cell: Cell) -> None:
     reset = cell.reset
+    if reset.cycles == _LOW_CYCLES and not _choose_pulses(cell):
+        reset.delayed_ns += cell.witnessed_ns
+        return
     reset.cycles += 1
     if reset.cycles > _PULSE_END:
         reset.waited_ns += cell.witnessed_ns
     cell.culprit = -1
     for axis in cell.axes[: cell.axis_count]:
         if reset.command.mask & axis.bit:
-            if is_faulted(axis.feedback.state) and reset.waited_ns <= axis.leave_fault_ns:
+            unsettled = is_faulted(axis.feedback.state) or axis.alarm.undecided
+            if unsettled and reset.waited_ns <= axis.leave_fault_ns:
                 return
             if cell.culprit < 0 and _persists(cell, axis):
                 cell.culprit = axis.index
@@ -84,6 +89,25 @@ def advance_reset(cell: Cell) -> None:
 
 
 @compiled
+def _choose_pulses(cell: Cell) -> bool:
+    """False while it is worth waiting for an alarm's name, or for a pause between tries."""
+    reset, mask = cell.reset, 0
+    for axis in cell.axes[: cell.axis_count]:
+        alarm = axis.alarm
+        if not reset.command.mask & axis.bit or alarm.verdict == AlarmVerdict.BARRED:
+            continue
+        if not alarm.faulted or (not alarm.undecided and cell.now_ns >= alarm.next_reset_ns):
+            mask |= axis.bit
+        elif reset.delayed_ns < _MAX_DELAY_NS:
+            return False
+    reset.pulse_mask = mask
+    for axis in cell.axes[: cell.axis_count]:
+        if mask & axis.bit and axis.alarm.faulted:
+            axis.alarm.next_reset_ns = cell.now_ns + axis.alarm.reset_interval_ns
+    return True
+
+
+@compiled
 def _persists(cell: Cell, axis: Axis) -> bool:
     if is_faulted(axis.feedback.state):
         return True
@@ -93,7 +117,7 @@ def _persists(cell: Cell, axis: Axis) -> bool:
         if _NEVER_CLEARS >> fault & 1 or not axis.fresh:
             return True
         if fault == Fault.DRIVE_READINESS:
-            if axis.feedback.error_code or axis.feedback.mode != DriveMode.CSP:
+            if axis.alarm.active or axis.feedback.mode != DriveMode.CSP:
                 return True
         elif (
             fault != Fault.BUS_TRANSPORT and axis.encoder.present and not axis.encoder.source_valid

@@ -7,7 +7,7 @@ from servocell.contract.codes import MAX_AXES, MAX_TRAJECTORY_POINTS, AuditReaso
 from servocell.contract.layout import Array, Record, layout
 from servocell.cycle.image import Image
 from servocell.ipc.messages import Command, Knot
-from servocell.ipc.state import PLAN_SLOTS
+from servocell.ipc.state import PLAN_SLOTS, AlarmVerdict
 
 REPORT_SLOTS = 16
 
@@ -42,6 +42,8 @@ class Topic(IntEnum):
     HOME_ENDED = 7  # job, axis; value: the abort code
     RESTORE = 8  # command, offsets, origins
     PLAN = 9  # command, slot, points, verdict
+    ALARM = 10  # axis; job: the alarm's epoch; alarm
+    MODE = 11  # axis, mode; job: the configuration epoch
 
 
 @layout
@@ -51,6 +53,7 @@ class Report(Record):
     axis: int
     value: int
     reason: AuditReason
+    alarm: AlarmVerdict
     controlword: int
     mode: int
     counts: int

@@ -13,6 +13,7 @@ from servocell.ipc.state import Cell
 
 MAX_BYTES = 16384
 _WITHOUT_WAITING = os.O_RDONLY | os.O_NONBLOCK  # in case it is a pipe
+_LIVE_MARKER = "live"
 _HEADER = b"servocell anchor 1\n"
 
 
@@ -29,6 +30,7 @@ class Anchor(msgspec.Struct, forbid_unknown_fields=True):
     home_epoch: int
     core_incarnation: str
     captured_unix_ns: int
+    live: bool = False
 
 
 class AnchorRefused(Exception):
@@ -41,13 +43,23 @@ class AnchorRefused(Exception):
 
 
 def anchor_folder(backend: str) -> Path | None:
-    """A live cell always keeps anchors, as losing Home there means moving its zero."""
+    """A live cell always keeps anchors, as losing Home there means moving its zero.
+
+    Where it has used a folder, other backends keep to a subfolder.
+    """
     if named := os.environ.get("ROSIE_RT_ANCHOR_DIR"):
-        return Path(named)
+        taken = backend != "live" and os.access(Path(named, _LIVE_MARKER), os.F_OK)
+        return Path(named, "simulation") if taken else Path(named)
     if backend != "live":
         return None
     state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
     return state / "servocell" / "anchors"
+
+
+def mark_live(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / _LIVE_MARKER).exists():
+        (folder / _LIVE_MARKER).touch()
 
 
 def anchor_path(folder: Path, index: int) -> Path:
@@ -74,12 +86,15 @@ def capture(
         home_epoch=cell.home_epoch,
         core_incarnation=incarnation,
         captured_unix_ns=time.time_ns(),
+        live=cell.live,
     )
 
 
 def save(folder: Path, index: int, anchor: Anchor) -> None:
     """After a crash at any moment, the file is the old one or the new one."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if anchor.live:
+        mark_live(folder)
     text = _HEADER + msgspec.json.format(msgspec.json.encode(anchor)) + b"\n"
     fd, temporary = tempfile.mkstemp(dir=folder, prefix=".anchor-")
     try:
@@ -109,6 +124,7 @@ def load(
         problem = f"{axis.name}: its drive has not been identified yet"
         raise AnchorRefused("anchor_source_invalid", problem, index)
     saved = _fields(anchor.coordinate_identity) | {
+        "backend": "live" if anchor.live else "simulation",
         "pair_id": anchor.pair_id,
         "pair_revision": anchor.pair_revision,
         "drive_revision": anchor.drive_revision,
@@ -116,6 +132,7 @@ def load(
         "tolerance_counts": anchor.tolerance_counts,
     }
     present = _fields(axis.coordinate_identity) | {
+        "backend": "live" if cell.live else "simulation",
         "pair_id": pair_id,
         "pair_revision": pair_revision,
         "drive_revision": facts.revision if facts.revision_valid else None,

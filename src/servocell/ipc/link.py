@@ -17,6 +17,7 @@ from servocell.config.compiled import Machine
 from servocell.contract.injection import Injection
 from servocell.contract.layout import Record, offset_of, size_of
 from servocell.ipc.build import BUILD
+from servocell.ipc.inventory import InventoryReader
 from servocell.ipc.memory import fence, snapshot
 from servocell.ipc.messages import (
     COMMAND_SLOTS,
@@ -74,6 +75,7 @@ class CoreLink:
         self._socket = sock
         self._clock = clock
         self._memory = mmap.mmap(state_fd, 0, prot=mmap.PROT_READ)
+        self.inventory = InventoryReader(self._memory).read
         self._words = memoryview(self._memory).cast("q")
         self._inbox = Inbox.from_buffer(mmap.mmap(inbox_fd, 0))
         self.telemetry = RingReader(

@@ -4,6 +4,7 @@ It lives in memory that rt-control can only read, so Status costs the cycle no c
 logical (rad or m) where they are floats, and drive counts where they are integers.
 """
 
+from enum import IntEnum
 from typing import Annotated
 
 from servocell.contract.codes import (
@@ -99,6 +100,27 @@ class Feedback(Record):
     velocity: int
     following_error: int
     inputs: int
+
+
+class AlarmVerdict(IntEnum):
+    PENDING = 0
+    RESETTABLE = 1
+    BARRED = 2  # no reset may be tried
+    TOLERATED = 3
+
+
+@layout
+class Alarm(Record):
+    active: bool  # the drive shows an error code, and it is not a tolerated one
+    undecided: bool  # and housekeeping has yet to say what it is
+    judged: bool  # the profile bars or tolerates some alarms,
+    tolerates: bool  # of which this is the second
+    faulted: bool
+    error_code: int
+    epoch: int  # rises when either of those two changes
+    verdict: AlarmVerdict
+    reset_interval_ns: int
+    next_reset_ns: int  # no edge before this
 
 
 @layout
@@ -208,6 +230,7 @@ class Axis(Record):
     brake: Brake
     watchdog: Watchdog
     encoder: Encoder
+    alarm: Alarm
     home_state: HomeState
     home_abort_code: int
     leave_fault_ns: int
@@ -317,7 +340,9 @@ class Reset(Record):
     active: bool
     command: Command
     cycles: int
+    delayed_ns: int  # before the pulse
     waited_ns: int  # since the pulse
+    pulse_mask: int  # the axes that may be given it
     sequence: int  # of the last reset that was judged, with what it considered:
     refused: bool
     masks: Annotated[Array[int], FAULT_COUNT]
@@ -339,6 +364,24 @@ class Bus(Record):
     max_lost_in_a_row: int
     max_lost_per_1000: int
     lost_cycles: Annotated[Array[int], MAX_LOST_FRAMES + 1]
+
+
+@layout
+class Clock(Record):
+    """The cycle against the reference clock of a live bus. It changes between steps."""
+
+    locked: bool
+    counting: bool
+    cycle_ns: int
+    host_ns: int  # when the last reading was taken; 0 without one
+    time_ns: int  # that reading
+    error_ns: int  # how far past a whole cycle the reference was when the host was due to wake
+    drift: float  # by how much the reference runs faster
+    correction_ns: int
+    steady: int
+    pulse: int
+    frames: int  # sent since that reading
+    slips: int  # SYNC0 periods in OP with no frame, or with one too many
 
 
 @layout
@@ -386,6 +429,7 @@ class DriveFacts(Record):
     alarm_error_code: int  # the error code that `alarm_aux` was read for; 0 for none
     alarm_aux: int
     restored_home_epoch: int
+    needs_power_cycle: bool  # before a start-up value that was changed takes effect
 
 
 @layout
@@ -398,6 +442,7 @@ class Cell(Record):
     recorded: int  # the newest complete telemetry record
     lateness_ns: int
     generation: int
+    live: bool
     armed: bool
     axis_count: int
     all_axes: int
@@ -428,6 +473,7 @@ class Cell(Record):
     jog: Jog
     home: Home
     bus: Bus
+    clock: Clock
     io: Io
     axes: Annotated[Array[Axis], MAX_AXES]
     plans: Annotated[Array[Plan], PLAN_SLOTS]

@@ -12,6 +12,8 @@ COUNTER_BYTES = 2
 MAX_FRAME_BYTES = 1514
 INDEX_OFFSET = FRAME_HEADER_BYTES + 1
 FIRST_CYCLIC_INDEX = 128  # Lower ones are the mailbox thread's.
+AL_STATE_MASK = 0x0F
+AL_ERROR = 0x10  # in the status; in the control register it acknowledges the error
 FIRST_STATION = 0x1001  # SOEM's address for position 0
 
 _MIN_FRAME_BYTES = 60
@@ -50,6 +52,7 @@ class Register(IntEnum):
     SYNC_ACTIVATION = 0x0981
     SYNC_START = 0x0990
     SYNC0_CYCLE = 0x09A0
+    SYNC1_CYCLE = 0x09A4
 
 
 class Datagram(NamedTuple):

@@ -6,6 +6,8 @@ import socket
 from contextlib import suppress
 
 from servocell.bus.ethercat.datagram import (
+    AL_ERROR,
+    AL_STATE_MASK,
     FIRST_CYCLIC_INDEX,
     FRAME_HEADER_BYTES,
     HEADER_BYTES,
@@ -18,8 +20,6 @@ from servocell.bus.ethercat.datagram import (
 from servocell.bus.ethercat.slave import AlStatus, BusError
 
 REPLY_TIMEOUT_MS = 50  # Only a lost frame costs this much, and a busy host may need it.
-AL_ERROR = 0x10  # in the status; in the control register it acknowledges the error
-AL_STATE_MASK = 0x0F
 
 _SOEM_INDICES = 16
 _TRIES = 8
@@ -63,8 +63,8 @@ class Port:
         code = int.from_bytes(data[4:], "little")
         return AlStatus(data[0] & AL_STATE_MASK, bool(data[0] & AL_ERROR), code)
 
-    def request(self, position: int, state: int) -> None:
-        self.write_number(position, Register.AL_CONTROL, 2, state)
+    def request(self, position: int, state: int, acknowledge: bool = False) -> None:
+        self.write_number(position, Register.AL_CONTROL, 2, state | AL_ERROR * acknowledge)
 
     def transfer(self, datagram: Datagram) -> tuple[bytes, int]:
         """The data and the working counter, which is 0 if the frame never came back."""

@@ -13,7 +13,7 @@ import pysoem
 
 from servocell.bus.ethercat import interface
 from servocell.bus.ethercat.datagram import FIRST_STATION, Register
-from servocell.bus.ethercat.port import AL_ERROR, REPLY_TIMEOUT_MS, NoAnswer, Port
+from servocell.bus.ethercat.port import REPLY_TIMEOUT_MS, NoAnswer, Port
 from servocell.bus.ethercat.sii import INPUTS, OUTPUTS, Eeprom, Sii
 from servocell.bus.ethercat.slave import BusError, Slave
 from servocell.bus.ethercat.topology import MAX_SLAVES
@@ -83,6 +83,10 @@ class Segment:
                 else:
                     found.append(Slave(position, Eeprom(self.port, position).identity(), status))
         return found
+
+    def has_restarted(self, position: int) -> bool:
+        """Since the last scan. A slave forgets its address with its power."""
+        return self.port.read_number(position, Register.STATION, 2) == 0
 
     def measure_delays(self) -> None:
         """Give every distributed clock its offset and its delay from the first."""
@@ -169,7 +173,7 @@ class Segment:
 
     def _reach_preop(self) -> None:
         for slave in self.slaves:
-            self.port.request(slave.position, AlState.PREOP | AL_ERROR)
+            self.port.request(slave.position, AlState.PREOP, acknowledge=True)
         deadline = time.monotonic() + _PREOP_TIMEOUT_S
         for position, slave in enumerate(self.slaves):
             while (status := self.port.status(position)).state != AlState.PREOP:

@@ -93,8 +93,18 @@ class AlStatus(NamedTuple):
     code: int = 0
 
     @property
+    def al_state(self) -> AlState:
+        return {state.value: state for state in AlState}.get(self.state, AlState.OFFLINE)
+
+    @property
     def state_name(self) -> str:
-        return {state.value: state.name for state in AlState}.get(self.state, "BOOT")
+        return self.al_state.name if self.al_state == self.state else "BOOT"
+
+    @property
+    def fall(self) -> str:
+        """Of a slave that was in OP."""
+        restarted = self.state == AlState.INIT and not self.code
+        return f"fell to {self}; {'it may have lost its power' if restarted else self.advice}"
 
     @property
     def advice(self) -> str:

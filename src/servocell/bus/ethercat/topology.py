@@ -131,7 +131,7 @@ def admit(
 def _judge_state(declared: Declaration, slave: Slave, active: bool) -> _Verdict | None:
     status = slave.status
     if declared.role == "io_terminal" and active and status.state != AlState.OP:
-        return "refused_state", "io_terminal_not_operational", f"fell to {status}; {status.advice}"
+        return "refused_state", "io_terminal_not_operational", status.fall
     spare = declared.role in ("unused", "undeclared")
     if spare and status.state not in (AlState.INIT, AlState.PREOP):
         problem = f"is not ours to run, yet is in {status}; switch it off and on, or unplug it"

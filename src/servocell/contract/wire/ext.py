@@ -98,6 +98,23 @@ class AxisDiagnostics(Wire):
     explanation: str
 
 
+class BusDiagnostics(Wire):
+    """`problem` says why the bus went down, until it is back and the fault is reset.
+
+    The rest is the cycle against the distributed clock, and zero without one. A slip is a SYNC0
+    period that got no frame, or one too many.
+    """
+
+    state: str
+    working_counter: Uint32
+    expected_working_counter: Uint32
+    problem: str
+    clock_locked: bool
+    clock_error_ns: int
+    clock_drift_ppm: float
+    sync_slips: Uint64
+
+
 class Diagnostics(Wire):
     """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`."""
 
@@ -107,4 +124,5 @@ class Diagnostics(Wire):
     faults: list[LatchedFault]
     last_halt: str
     lost_frames: Uint64
+    bus: BusDiagnostics
     axes: list[AxisDiagnostics]
