@@ -1,0 +1,184 @@
+"""The text of an installed cell: its systemd units, their environment, its user and its folders.
+
+Both daemons run as one user, as the core's socket and the anchors are private to their owner. What
+sets them apart is the unit: only rt-core's has any rights, or can write the cache that it runs.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from servocell.cli.failure import Failure
+from servocell.client.address import INSTALLED_SOCKET
+from servocell.contract.wire.base import MAX_UINT64
+
+USER = "servocell"
+CORE_UNIT = "rt-core.service"
+CONTROL_UNIT = "rt-control.service"
+ENVIRONMENT = PurePosixPath("/etc/rosie-rt-core/control.env")
+COMPILED = ENVIRONMENT.with_name("compiled")
+ANCHORS = PurePosixPath("/var/lib/rosie-rt-anchors")
+
+_UNITS = PurePosixPath("/etc/systemd/system")
+_CACHE = PurePosixPath("/var/cache/servocell")
+_RUN = INSTALLED_SOCKET.parent
+_CORE_SOCKET = _RUN / "native" / "ipc.sock"
+_HEADING = "# Written by 'rtctl install'."
+
+_SHARED = f"""\
+User={USER}
+Group={USER}
+UMask=0077
+EnvironmentFile={ENVIRONMENT}
+Environment=ROSIE_RT_ANCHOR_DIR={ANCHORS}
+Restart=on-failure
+RestartSec=5
+NoNewPrivileges=yes
+ProtectSystem=strict
+ProtectHome=yes
+ProtectProc=invisible
+ProtectClock=yes
+ProtectControlGroups=yes
+ProtectHostname=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+PrivateDevices=yes
+PrivateTmp=yes
+PrivateIPC=yes
+LockPersonality=yes
+RestrictNamespaces=yes
+RestrictSUIDSGID=yes
+SystemCallArchitectures=native
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
+"""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Its text goes into the files as it is, so it may hold nothing that they give a meaning."""
+
+    configuration_sha256: str
+    interface: str
+    priority: int
+    pair_id: str
+    pair_revision: int
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[A-Za-z0-9_.:-]+", self.pair_id):
+            raise Failure(f"--pair-id must be letters, digits and _.:- only, not {self.pair_id!r}")
+        if not 0 < self.pair_revision <= MAX_UINT64:
+            raise Failure(f"--pair-revision must be from 1 to {MAX_UINT64}")
+        if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.@-]{0,14}", self.interface):
+            raise Failure(
+                f"the interface must be up to 15 letters, digits and _.@-, not {self.interface!r}"
+            )
+
+
+def environment(cell: Deployment) -> str:
+    compiled = COMPILED / cell.configuration_sha256
+    core_arguments = f"--backend live --interface {cell.interface} --compiled-config {compiled}"
+    return f"""\
+ROSIE_RT_PAIR_ID={cell.pair_id}
+ROSIE_RT_PAIR_REVISION={cell.pair_revision}
+ROSIE_RT_CONFIGURATION_SHA256={cell.configuration_sha256}
+ROSIE_RT_CORE_ARGS="{core_arguments}"
+ROSIE_RT_COMPILED_CONFIG={compiled}
+ROSIE_RT_REMOTE_ARGS=""
+"""
+
+
+def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
+    """All but the compiled configuration."""
+    return {
+        PurePosixPath("/etc/sysusers.d/servocell.conf"): _users(),
+        PurePosixPath("/etc/tmpfiles.d/servocell.conf"): _folders(),
+        _UNITS / CORE_UNIT: _core_unit(cell, _program(python)),
+        _UNITS / CONTROL_UNIT: _control_unit(_program(python)),
+        ENVIRONMENT: environment(cell),
+    }
+
+
+def _program(path: str) -> str:
+    """systemd has no way to spell the refused characters in the name of a program."""
+    if not path.isprintable() or set(path) & set("\"'\\$"):
+        raise Failure(
+            f"systemd cannot start {path!r}, as its path has a quote, $, \\ or a control "
+            "character; install servocell in a folder such as /opt/servocell"
+        )
+    return f'"{path.replace("%", "%%")}"'
+
+
+def _users() -> str:
+    return f"""\
+{_HEADING} Members of this group may command the cell.
+u {USER} - "servocell daemons"
+"""
+
+
+def _folders() -> str:
+    return f"""\
+{_HEADING}
+d {_RUN} 0750 {USER} {USER}
+d {_CORE_SOCKET.parent} 0700 {USER} {USER}
+d {_CACHE} 0700 {USER} {USER}
+d {ANCHORS} 0700 {USER} {USER}
+# Adopts the anchors that root saved there during bring-up.
+Z {ANCHORS} - {USER} {USER}
+"""
+
+
+def _core_unit(cell: Deployment, python: str) -> str:
+    return f"""\
+{_HEADING}
+[Unit]
+Description=servocell real-time core
+After=network.target
+# The drives may be switched on long after this computer. A start never powers them.
+StartLimitIntervalSec=0
+
+[Service]
+ExecStartPre=ip link set dev {cell.interface} up
+ExecStart={python} -I -m servocell.core.main --socket {_CORE_SOCKET} $ROSIE_RT_CORE_ARGS
+SyslogIdentifier=rt-core
+Environment=XDG_CACHE_HOME={_CACHE.parent}
+ReadWritePaths={_CORE_SOCKET.parent} {_CACHE}
+CapabilityBoundingSet=CAP_NET_RAW CAP_NET_ADMIN
+AmbientCapabilities=CAP_NET_RAW CAP_NET_ADMIN
+RestrictAddressFamilies=AF_UNIX AF_PACKET AF_NETLINK
+LimitRTPRIO={cell.priority}
+LimitMEMLOCK=infinity
+{_SHARED}
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def _control_unit(python: str) -> str:
+    return f"""\
+{_HEADING}
+[Unit]
+Description=servocell control API
+Wants={CORE_UNIT}
+After={CORE_UNIT}
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={python} -I -m servocell.control.main --backend ethercat \\
+    --core-socket {_CORE_SOCKET} --socket {INSTALLED_SOCKET} \\
+    --pair-id=${{ROSIE_RT_PAIR_ID}} --pair-revision=${{ROSIE_RT_PAIR_REVISION}} \\
+    --configuration-sha256=${{ROSIE_RT_CONFIGURATION_SHA256}} $ROSIE_RT_REMOTE_ARGS
+SyslogIdentifier=rt-control
+ReadWritePaths={_RUN} {ANCHORS}
+ReadOnlyPaths={_CORE_SOCKET.parent}
+CapabilityBoundingSet=
+RestrictAddressFamilies=AF_UNIX
+PrivateNetwork=yes
+RestrictRealtime=yes
+LimitRTPRIO=0
+LimitMEMLOCK=0
+{_SHARED}
+[Install]
+WantedBy=multi-user.target
+"""
