@@ -9,12 +9,11 @@ from servocell.bus.bringup.inventory import alarm
 from servocell.bus.bringup.objects import objects_of
 from servocell.bus.ethercat.topology import admit
 from servocell.cli.failure import Failure
+from servocell.cli.host import units
 from servocell.cli.options import Uint32
 from servocell.cli.output import printable, say, warn
 from servocell.cli.segment import load_machine, opened
 from servocell.ipc import anchors
-
-_INSTALLED_ANCHORS = Path("/var/lib/rosie-rt-anchors")
 
 
 def recover_encoder(
@@ -83,7 +82,7 @@ def _anchor_folders() -> list[Path]:
     """Raw frames need root, who is seldom the user that runs the cell."""
     folders = [anchors.anchor_folder("live")]
     if not os.environ.get("ROSIE_RT_ANCHOR_DIR"):
-        folders.append(_INSTALLED_ANCHORS)
+        folders.append(Path(units.ANCHORS))
         if user := os.environ.get("SUDO_USER"):
             folders.append(Path(f"~{user}/.local/state/servocell/anchors").expanduser())
     return list(dict.fromkeys(filter(None, folders)))

@@ -20,7 +20,8 @@ LIMITS = {
     (0x60E1, 0): 1000,
 }
 _USUAL_ROOM = 8
-_KEPT_CANDIDATES = 32
+_KEPT_CANDIDATES = 16
+_TRIED_EDITABLE = 4
 
 
 class Needs(NamedTuple):
@@ -31,6 +32,10 @@ class Needs(NamedTuple):
     mode: str
     valued: tuple[str, ...] = ()  # worth leaving the maker's own assignment for
     welcome: tuple[str, ...] = ()
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return *self.essential, self.mode, *self.valued
 
     def address(self, semantic: str) -> Address:
         return self.known[semantic].index or 0, 0
@@ -71,9 +76,11 @@ def choose(offer: Offer, needs: Needs) -> Choice:
         return judged(usual)
     # Drives with a PDO for each object have too many combinations to try them all.
     best = [judged(tuple(pdo for pdo in offer.pdos if pdo.mandatory))]
-    wanted = map(needs.address, (*needs.essential, needs.mode, *needs.valued))
-    for address in wanted:
-        helpful = [pdo for pdo in offer.pdos if pdo.editable or address in _addresses((pdo,))]
+    ranked = sorted(offer.pdos, key=lambda pdo: _cost((pdo,), False, not pdo.assigned, needs))
+    editable = [pdo for pdo in ranked if pdo.editable][:_TRIED_EDITABLE]
+    for address in map(needs.address, needs.wanted):
+        holding = [pdo for pdo in ranked if address in _addresses((pdo,))]
+        helpful = holding[:_KEPT_CANDIDATES] + editable
         grown = dict.fromkeys(
             more
             for choice in best
@@ -117,7 +124,7 @@ def _edited(offered: Assignment, mappable: frozenset[Address], needs: Needs) -> 
         else pdo
         for pdo in offered
     ]
-    for name in needs.lacking((*needs.essential, needs.mode, *needs.valued), offered):
+    for name in needs.lacking(needs.wanted, offered):
         entry = Mapped(needs.address(name), needs.known[name].bits)
         if entry.address not in mappable:
             continue

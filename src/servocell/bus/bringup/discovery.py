@@ -66,7 +66,7 @@ def _offer(objects: Objects, manager: int, first: int, needs: Needs) -> Offer:
     pdos = present + others
     if not needs.lacking(needs.essential, pdos):
         return Offer(manager, pdos, assignable=True)
-    wanted = map(needs.address, (*needs.essential, needs.mode, *needs.valued))
+    wanted = map(needs.address, needs.wanted)
     return Offer(
         manager,
         tuple(replace(pdo, editable=pdo.index < first + _PRESETS) for pdo in pdos),
