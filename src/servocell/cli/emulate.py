@@ -72,6 +72,7 @@ def emulate(
                 say(f"  {device.position:3}  {identity}  {device.name}{axis}")
             say("Press Ctrl-C to stop them.")
 
+    say("Starting. The first start compiles the frame path, which takes a while.")
     try:
         with suppress(KeyboardInterrupt):
             serve(emulator, interface, socket, on_ready)

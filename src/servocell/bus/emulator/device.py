@@ -190,7 +190,8 @@ class Device:
         places = self._places(index, subindex)
         before = {place: self.objects.value(index, place) for place in (0, *places)}
         count, data = (data[:1], data[2:]) if subindex == 0 else (b"", data)
-        counted = bool(count) and self.objects.entry(index, 0).writable
+        # A count that cannot be written may still be sent, as it is.
+        counted = bool(count) and (self.objects.entry(index, 0).writable or count[0] != before[0])
         try:
             if counted:
                 self._write(index, 0, b"\0", at_once=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from servocell.bus.emulator.registers import PROCESS_BYTES
 from servocell.bus.mailbox import SdoAbort
 from servocell.bus.objects import SYNC_ASSIGNMENT, Abort, Entry, ObjectDictionary, mapping_word
@@ -93,15 +95,13 @@ class Direction:
 
     def resize(self, index: int, subindex: int, bits: int) -> None:
         """Give an object another width in every PDO that comes with it. `install` shows it."""
+
+        def resized(entry: PdoEntry) -> PdoEntry:
+            is_it = (entry.index, entry.subindex) == (index, subindex)
+            return replace(entry, bits=bits) if is_it else entry
+
         self._wanted = [
-            pdo._replace(
-                entries=tuple(
-                    PdoEntry(each.semantic, index, subindex, bits)
-                    if (each.index, each.subindex) == (index, subindex)
-                    else each
-                    for each in pdo.entries
-                )
-            )
+            PdoMapping(pdo.index, pdo.fixed, tuple(map(resized, pdo.entries)))
             for pdo in self._wanted
         ]
 

@@ -4,8 +4,8 @@ import asyncio
 import os
 import socket
 import struct
-import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -37,28 +37,29 @@ def serve(
 
         emulator.wire.socket, emulator.wire.doorbell = raw.fileno(), doorbell
         emulator.wire.virtual = False
-        thread = threading.Thread(target=emulator.run, name="frames", daemon=True)
-        thread.start()
-        undo.callback(thread.join)
+        thread = undo.enter_context(ThreadPoolExecutor(1, "frames"))
         undo.callback(setattr, emulator.wire, "stop", True)
-        realtime = _hurry(thread.native_id or 0, _PRIORITY)
+        realtime = thread.submit(_hurry, _PRIORITY).result()
+        frames = thread.submit(emulator.run)
 
         listener = None
         if path:
             listener = undo.enter_context(owned_socket(path, socket.SOCK_STREAM, 0o600))
         on_ready(realtime)
-        _hurry(0, 1)  # so that a busy host does not make SDOs time out
-        asyncio.run(_attend(emulator, doorbell, listener))
+        _hurry(1)  # so that a busy host does not make SDOs time out
+        asyncio.run(_attend(emulator, frames, listener))
 
 
-def _hurry(thread_id: int, priority: int) -> bool:
+def _hurry(priority: int) -> bool:
     with suppress(PermissionError):
-        os.sched_setscheduler(thread_id, os.SCHED_FIFO, os.sched_param(priority))
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
         return True
     return False
 
 
-async def _attend(emulator: Emulator, doorbell: int, listener: socket.socket | None) -> None:
+async def _attend(emulator: Emulator, frames: Future[bool], listener: socket.socket | None) -> None:
+    doorbell = emulator.wire.doorbell
+
     def on_mail() -> None:
         os.eventfd_read(doorbell)
         emulator.serve_mailboxes()
@@ -66,7 +67,7 @@ async def _attend(emulator: Emulator, doorbell: int, listener: socket.socket | N
     asyncio.get_running_loop().add_reader(doorbell, on_mail)
     if listener:
         await asyncio.start_unix_server(partial(_take_order, emulator), sock=listener)
-    await asyncio.Future()
+    await asyncio.wrap_future(frames)
 
 
 async def _take_order(
