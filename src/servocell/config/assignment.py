@@ -38,10 +38,10 @@ class Needs(NamedTuple):
         return *self.essential, self.mode, *self.valued
 
     def address(self, semantic: str) -> Address:
-        return self.known[semantic].index or 0, 0
+        return self.known[semantic].standard_index or 0, 0
 
     def semantic(self, address: Address) -> str:
-        named = (name for name, one in self.known.items() if (one.index, 0) == address)
+        named = (name for name, one in self.known.items() if (one.standard_index, 0) == address)
         return next(named, "")
 
     def lacking(self, semantics: tuple[str, ...], pdos: "Assignment") -> list[str]:

@@ -10,7 +10,7 @@ MAX_ENTRIES = 64
 
 class Semantic(NamedTuple):
     bits: int
-    index: int | None = None  # its object in CiA402, where it has one
+    standard_index: int | None = None  # its object in CiA402
     required: bool = False
 
 
@@ -41,7 +41,9 @@ TX = {
 }
 MODES = ("mode", "mode_disp")
 FIRST_OBJECT = 0x1000  # Below it lie only the data types, which a mapping uses as padding.
-_STANDARD = {known.index: name for name, known in (RX | TX).items() if known.index}
+_STANDARD = {
+    known.standard_index: name for name, known in (RX | TX).items() if known.standard_index
+}
 
 
 def input_bits(ethercat: EtherCat) -> dict[str, int]:
@@ -73,7 +75,7 @@ def check_layouts(ethercat: EtherCat, at: Place) -> None:
             by_sdo = ethercat.mode_by_sdo and name in MODES
             if semantic.required and name not in semantics and not by_sdo:
                 hint = ", or mode_by_sdo = true" if name in MODES else ""
-                problem = f'needs an entry for "{name}" (0x{semantic.index:04X}){hint}'
+                problem = f'needs an entry for "{name}" (0x{semantic.standard_index:04X}){hint}'
                 raise (at / key).error(problem)
     if ethercat.mode_by_sdo and all(name in semantics for name in MODES):
         raise (at / "mode_by_sdo").refuse(True, "both 0x6060 and 0x6061 are in the PDOs")

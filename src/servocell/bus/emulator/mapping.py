@@ -31,7 +31,7 @@ class Direction:
         self._wanted = pdos
         self._first_index = first_index
         self._fixed_assignment = fixed_assignment
-        self._semantics = {(known.index or 0, 0): name for name, known in standard.items()}
+        self._semantics = {(known.standard_index or 0, 0): name for name, known in standard.items()}
         self._semantics |= {
             (entry.index, entry.subindex): entry.semantic for pdo in pdos for entry in pdo.entries
         }

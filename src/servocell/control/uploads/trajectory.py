@@ -9,9 +9,10 @@ import numpy as np
 from servocell.config.compiled import Machine
 from servocell.contract.codes import MAX_IO_POINTS, MAX_TRAJECTORY_POINTS
 from servocell.contract.reasons import Reason, Refusal
-from servocell.contract.wire import MAX_COMMAND_BYTES, Request
+from servocell.contract.wire import MAX_COMMAND_BYTES, Envelope, Request
+from servocell.control.uploads.forks import Map
 from servocell.control.uploads.points import BATCH_BYTES, KNOT, Batch, PointReader
-from servocell.control.uploads.strict import SPACE, decode_strict, scan_envelope
+from servocell.control.uploads.strict import SPACE, decode_strict, envelope_prefix, scan_envelope
 from servocell.control.uploads.verdict import Verdict
 from servocell.ipc.plan import Points, write_plan
 
@@ -33,14 +34,16 @@ class TrajectoryUpload(msgspec.Struct, tag=True):
         return self.verdict.refusal() if self.verdict else None
 
 
-def stage_trajectory(body: BufferedIOBase, machine: Machine, fd: int) -> TrajectoryUpload:
+def stage_trajectory(
+    body: BufferedIOBase, machine: Machine, fd: int, mapper: Map = map
+) -> TrajectoryUpload:
     """Write the plan to `fd`. Raises Refusal for a body that is not a well-formed request."""
     plan = _Plan(len(machine.axes))
     head = body.read(MAX_COMMAND_BYTES)
     _, start = scan_envelope(head)
     if start is not None and head.startswith(b"[", start):
         reader = PointReader(head[start:], body)
-        for batch in reader:
+        for batch in reader.batches(len(machine.axes), mapper):
             plan.add(batch)
         request = _request(head[:start] + b"[]", reader.text, body)
     else:
@@ -60,6 +63,8 @@ def _request(head: bytes, tail: bytes, body: BufferedIOBase) -> Request:
         if more.strip(space):
             tail += more
             break
+    if head:
+        _check_unchanged(head, tail)
     if len(tail.rstrip(space)) <= MAX_COMMAND_BYTES:
         return decode_strict(head + tail, Request)
     try:
@@ -69,6 +74,16 @@ def _request(head: bytes, tail: bytes, body: BufferedIOBase) -> Request:
             raise
     explanation = f"At most {MAX_COMMAND_BYTES} bytes may come before `points`, and as many after."
     raise Refusal(Reason.BODY_TOO_LARGE, explanation)
+
+
+def _check_unchanged(head: bytes, tail: bytes) -> None:
+    """The body was admitted on the strength of what came before `points`."""
+    before = envelope_prefix(head)
+    after = envelope_prefix(b"{" + tail.lstrip(SPACE.encode()).removeprefix(b","))
+    for key in Envelope.__struct_fields__:
+        if key in before and after.get(key, before[key]) != before[key]:
+            explanation = f"`{key}` has one value before `points`, and another after."
+            raise Refusal(Reason.REQUEST_ENVELOPE_CHANGED, explanation)
 
 
 def _size_verdict(axis_mask: int, count: int, machine: Machine) -> Verdict | None:
@@ -88,14 +103,17 @@ class _Plan:
         self.verdict: Verdict | None = None
         self._axes = axes
         self._hashes = [hashlib.sha256() for _ in Batch._fields]
-        self._batches: list[Batch] = []
+        self._kept = [bytearray() for _ in Batch._fields]
+        self._last_time_ns = -1
 
     def add(self, batch: Batch) -> None:
         for sha256, values in zip(self._hashes, batch, strict=True):
             sha256.update(values.data)
         if self.verdict is None and self.count < MAX_TRAJECTORY_POINTS:
             self.verdict = self._first_bad_point(batch)
-            self._batches.append(batch)
+            self._last_time_ns = int(batch.knots["time_ns"][-1])
+            for kept, values in zip(self._kept, batch, strict=True):
+                kept += values.data
         self.count += len(batch.knots)
 
     def digest(self, request: Request) -> bytes:
@@ -103,7 +121,8 @@ class _Plan:
         return hashlib.sha256(msgspec.msgpack.encode(parts)).digest()
 
     def points(self) -> Points:
-        knots, positions, given = map(np.concatenate, zip(*self._batches, strict=True))
+        knots = np.frombuffer(self._kept[0], KNOT)
+        positions, given = (np.frombuffer(kept) for kept in self._kept[1:])
         has_velocity = knots["velocities"] > 0
         velocities = given = given.reshape(-1, self._axes)
         if not has_velocity.all():
@@ -115,9 +134,8 @@ class _Plan:
 
     def _first_bad_point(self, batch: Batch) -> Verdict | None:
         time_ns, positions, velocities, mask, values = (batch.knots[k] for k in KNOT.names or ())
-        before = self._batches[-1].knots["time_ns"][-1] if self._batches else -1
         ragged = (positions != self._axes) | ((velocities != self._axes) & (velocities != 0))
-        late = time_ns <= np.concatenate([[before], time_ns[:-1]])
+        late = time_ns <= np.concatenate([[self._last_time_ns], time_ns[:-1]])
         bad = ragged | late | (mask >> MAX_IO_POINTS != 0) | (values & ~mask != 0)
         if not bad.any():
             return None
