@@ -8,6 +8,7 @@ from contextlib import closing
 from servocell.cli.driving import controlled
 from servocell.cli.failure import Failure
 from servocell.cli.joints import Value, axis_named, quantity
+from servocell.cli.motion import KEY_LIFETIME_S
 from servocell.cli.options import DEFAULT_HOLDING, Holding, Seconds
 from servocell.cli.output import warn
 from servocell.cli.progress import POLL_S, step
@@ -15,7 +16,6 @@ from servocell.client.commissioning import CommissioningJog
 from servocell.client.errors import Refused
 from servocell.contract.reasons import Reason
 
-_KEY_LIFETIME_S = 0.15  # longer than the gap between the repeats of a held key
 _IDLE_S = 10.0
 
 
@@ -102,4 +102,4 @@ def _held_keys() -> Generator[int, None, None]:
             if sign:
                 if (since_s := time.monotonic() - pressed_s) > _IDLE_S:
                     return
-                yield sign if since_s < _KEY_LIFETIME_S else 0
+                yield sign if since_s < KEY_LIFETIME_S else 0

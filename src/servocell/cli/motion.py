@@ -16,7 +16,7 @@ from servocell.client.robot import Robot
 from servocell.client.trajectory import check_travel
 from servocell.contract.reasons import Reason
 
-_KEY_LIFETIME_S = 0.15  # longer than the gap between the repeats of a held key
+KEY_LIFETIME_S = 0.15  # longer than the gap between the repeats of a held key
 
 
 def move(
@@ -70,7 +70,7 @@ def jog(*velocity: Value, duration: Seconds | None = None, link: Driving = DEFAU
         raise Failure("A jog needs an end: give --duration SECONDS, or run it in a terminal")
     with link.cell() as cell:
         rates = per_axis(cell.axes, velocity)
-        lifetime_s = min(_KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
+        lifetime_s = min(KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
         with link.homed(cell, "jog") as robot:
             power_on(robot, link.json)
             with step("Jog", link.json) as jogging:
