@@ -7,7 +7,7 @@ import signal
 import socket
 import struct
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pysoem
 import pytest
@@ -15,6 +15,7 @@ import pytest
 from servocell.cli.main import run
 from servocell.config.compiler import builtin_cell
 from servocell.cycle.jit import PACKAGE
+from tests.bus.bench import LIMITS
 from tests.daemons import eventually
 from tests.network import emulated, lacking, veth_namespace
 
@@ -36,16 +37,36 @@ def emulator(net):
         yield emulator
 
 
+@pytest.fixture(autouse=True)
+def patient_soem():
+    timeouts = pysoem.settings.timeouts
+    before, timeouts.ret = timeouts.ret, 200_000  # A busy host must not pass for a lost frame.
+    yield
+    timeouts.ret = before
+
+
 @pytest.fixture
 def master(net, emulator):
     emulator.power_cycle()
-    timeouts = pysoem.settings.timeouts
-    before = timeouts.ret
-    timeouts.ret = 200_000  # A busy host must not pass for a lost frame.
     with net.entered(), closing(pysoem.Master()) as master:
         master.open(net.master)
         yield master
-    timeouts.ret = before
+
+
+@contextmanager
+def lone_master(folder, **machine):
+    """In PREOP, on a bus of its own."""
+    (folder / "machine.json").write_text(json.dumps({"backend": "simulation", **machine}))
+    with (
+        veth_namespace() as net,
+        emulated(net, folder / "machine.json"),
+        net.entered(),
+        closing(pysoem.Master()) as master,
+    ):
+        master.open(net.master)
+        master.config_init()
+        master.manual_state_change = True
+        yield master
 
 
 def write_mapping(drive, assignment, pdo, layout):
@@ -153,24 +174,34 @@ def test_soem_transfers_a_long_mapping_whole_and_in_segments(tmp_path):
         "extends": "cia402_sim",
         "ethercat": {"complete_access": True, "rx_layout": layout + padding},
     }
-    limits = {"min": -3, "max": 3, "max_velocity": 2}
     (tmp_path / "drives").mkdir()
     (tmp_path / "drives/long.json").write_text(json.dumps(profile))
-    machine = {"backend": "simulation", "axes": [{"profile": "long", "limits": limits}]}
-    (tmp_path / "machine.json").write_text(json.dumps(machine))
-    with (
-        veth_namespace() as net,
-        emulated(net, tmp_path / "machine.json"),
-        net.entered(),
-        closing(pysoem.Master()) as master,
-    ):
-        master.open(net.master)
-        master.config_init()
+    with lone_master(tmp_path, axes=[{"profile": "long", "limits": LIMITS}]) as master:
         whole = struct.pack("<H42I", 42, 0x60400010, *[8] * 40, 0x607A0020)
         master.slaves[0].sdo_write(0x1600, 0, whole, ca=True)
         assert master.slaves[0].sdo_read(0x1600, 0, ca=True) == whole
-        master.manual_state_change = True
         assert master.config_map() == 46 + 7
+
+
+def test_soem_maps_a_terminal_without_a_mailbox_from_its_eeprom(tmp_path):
+    (tmp_path / "drives").mkdir()
+    profile = {"vendor_id": 2, "product_code": 3, "rx_sync": 0, "tx_sync": 1}
+    (tmp_path / "drives/plain.json").write_text(json.dumps(profile))
+    io = {"profile": "plain", "outputs": [{"name": "valve", "bit": 1, "readback_bit": 5}]}
+    with lone_master(tmp_path, axes=[{"profile": "cia402_sim", "limits": LIMITS}], io=io) as master:
+        master.config_map()
+        terminal = master.slaves[1]
+        terminal.set_watchdog("processdata", 0)
+        terminal.output = b"\x02"
+        for state in pysoem.SAFEOP_STATE, pysoem.OP_STATE:
+            terminal.state = state
+            terminal.write_state()
+
+        def reads_back():
+            master.send_processdata()
+            return master.receive_processdata(200_000) == 3 and terminal.input == b"\x20"
+
+        eventually(reads_back)
 
 
 def test_tshark_decodes_every_reply_without_complaint(net, master, tmp_path):

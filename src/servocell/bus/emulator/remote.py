@@ -15,8 +15,8 @@ TIMEOUT_S = 30.0
 class Remote:
     """Each call has acted by the next frame. ValueError says why the emulator refused one."""
 
-    def __init__(self, path: Path, timeout_s: float = TIMEOUT_S) -> None:
-        self.path = path
+    def __init__(self, path: Path | str, timeout_s: float = TIMEOUT_S) -> None:
+        self.path = Path(path)
         self._timeout_s = timeout_s
 
     def inject(self, injection: Injection) -> None:
