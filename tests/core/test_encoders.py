@@ -238,3 +238,17 @@ async def test_counters_that_wrap_together_never_give_a_wrong_pose(bits, tmp_pat
 
     async with leased(machine, anchors=tmp_path, before=power_cycle) as rig:
         assert await restore(rig) == "anchor_disagrees"
+
+
+async def test_a_simulation_keeps_off_a_live_cell_s_anchors(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROSIE_RT_ANCHOR_DIR", str(tmp_path))
+    async with leased(cell()) as rig:
+        await home_and_save(rig, tmp_path)
+        live = rig.link.state()
+        live.live = True
+        with pytest.raises(anchors.AnchorRefused, match="backend was simulation and is now live"):
+            anchors.load(tmp_path, rig.machine, live, 0, "cell-a", 1)
+        assert anchors.anchor_folder("simulation") == tmp_path
+        anchors.save(tmp_path, 0, anchors.capture(rig.machine, live, 0, "cell-a", 1, "x"))
+    assert anchors.anchor_folder("live") == tmp_path
+    assert anchors.anchor_folder("simulation") == tmp_path / "simulation"

@@ -138,6 +138,8 @@ def _unit(machine: Machine, cell: Cell, fault: Fault) -> str:
     latch = cell.latches[fault]
     if fault == Fault.CYCLE_DEADLINE:
         return "ns"
+    if fault == Fault.DRIVE_READINESS and latch.axis < 0:
+        return "WKC"
     if latch.axis < 0 or not latch.bound:
         return ""
     if (

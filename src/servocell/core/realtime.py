@@ -34,7 +34,7 @@ def can_dedicate(cpu: int) -> bool:
 
 def live_interface(machine: Machine, named: str | None, without_realtime: bool) -> str:
     """The interface, once the machine and the host are found fit. Raises ConfigError or OSError."""
-    if machine.backend != "live":
+    if machine.backend != "live" and not without_realtime:  # That flag rules out real drives.
         raise ConfigError(
             "this machine is a simulation, whose limits were never meant for real drives; "
             "'rtctl init --interface IF' writes a live machine file"

@@ -1,0 +1,75 @@
+"""A bus in OP that changes."""
+
+import pytest
+
+from servocell.contract.codes import AlState, Fault
+from servocell.contract.injection import LostFrames
+from tests.daemons import eventually
+from tests.wire.inside import slaves
+from tests.wire.live import document
+
+HOLD = {"unknown_slaves": "hold", "unknown_slaves_note": "a coupler on the bench"}
+COUPLER = {"slave_position": 1, "vendor_id": 2, "product_code": 9}
+READINESS = 1 << Fault.DRIVE_READINESS
+
+
+def dispositions(engine):
+    return {each.slave_position: each.disposition for each in engine.inventory().held_slaves}
+
+
+def test_under_hold_spare_slaves_stay_in_preop_and_may_come_and_go():
+    machine = document(1, bus=HOLD | {"unused_slaves": [COUPLER]})
+    with slaves(machine, extra=[(2, 2, 10), (3, 2, 11)]) as bus:
+        bus.unplug(3)
+        with bus.core() as engine:
+            assert dispositions(engine) == {1: "declared_unused", 2: "held"}
+            assert [each.al_state for each in bus.report().slaves[:3]] == [8, 2, 2]
+            bus.unplug(1)
+            eventually(lambda: dispositions(engine) == {1: "disappeared", 2: "disappeared"})
+            bus.plug()
+            eventually(lambda: dispositions(engine).get(3) == "held")
+            assert engine.inventory().held_slaves[-1].observed.product_code == 11
+            assert engine.inventory().reason == "none" and not engine.cell.fault_bits
+
+
+def test_under_refuse_a_new_slave_faults_the_group_until_it_is_gone():
+    with slaves(document(1), extra=[(1, 2, 9)]) as bus:
+        bus.unplug(1)
+        with bus.core() as engine:
+            bus.plug()
+            eventually(lambda: engine.inventory().reason == "unknown_slave")
+            eventually(lambda: engine.cell.fault_bits == READINESS)
+            assert dispositions(engine) == {1: "refused_unknown"}
+            bus.unplug(1)
+            eventually(lambda: engine.cell.verified_mask)
+            assert engine.inventory().reason == "none" and engine.cell.fault_bits == READINESS
+
+
+@pytest.mark.parametrize(
+    ("position", "state", "policy", "words"),
+    [
+        (1, AlState.SAFEOP, {}, "slave 1 (J2) fell to SAFEOP with AL status code 0x001A (synch"),
+        (1, AlState.PREOP, HOLD, "slave 1 (J2) fell to PREOP"),
+        (2, AlState.SAFEOP, {}, "slave 2 (the I/O terminal) fell to SAFEOP"),
+    ],
+    ids=["drive", "drive among held slaves", "terminal"],
+)
+def test_a_slave_that_leaves_op_with_a_full_counter_is_named(position, state, policy, words):
+    with slaves(document(2, terminal=True, bus=policy)) as bus, bus.core() as engine:
+        bus.set(counts_outside_op=True)
+        bus.drop(position, state, 0x1A)
+        assert eventually(lambda: engine.inventory().problem).startswith(words)
+        eventually(lambda: engine.cell.fault_bits == READINESS)
+
+
+def test_lost_frames_are_counted_and_a_link_that_was_down_comes_back():
+    with slaves(document(1)) as bus, bus.core() as engine:
+        cell = engine.cell
+        bus.inject(LostFrames(4))
+        eventually(lambda: cell.bus.lost_frames and cell.bus.fresh)
+        assert not cell.fault_bits
+        bus.net.run("ip", "link", "set", bus.net.master, "down")
+        eventually(lambda: engine.inventory().problem and not cell.verified_mask)
+        assert cell.fault_bits >> Fault.BUS_TRANSPORT & 1 and cell.bus.failure_code < 0
+        bus.net.run("ip", "link", "set", bus.net.master, "up")
+        eventually(lambda: cell.verified_mask and cell.clock.locked)
