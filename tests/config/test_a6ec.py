@@ -63,6 +63,7 @@ def test_without_a_battery_its_low_warning_alone_is_tolerated_and_no_anchor_is_k
     axis = a6ec(encoder_battery="absent")
     [alarm] = axis.profile.tolerated_alarms
     assert (alarm.error_code, alarm.aux_code, axis.encoder) == (0x7305, 0x0F90, None)
+    assert axis.start_alignment_floor_counts == 50
 
 
 def test_the_brake_may_settle_as_it_takes_the_load_even_without_a_gear():

@@ -253,3 +253,13 @@ def test_the_ring_is_sized_by_the_real_record():
 def test_compiling_loads_no_heavy_library():
     code = "import sys, servocell.config.compiler; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_one_message_lists_every_blank(tmp_path):
+    blank = {"sign": "FILL IN", "brake": {"present": "FILL IN"}}
+    path = tmp_path / "machine.json"
+    path.write_text(json.dumps({"axes": [live_axis(name="lift", **blank), {"sign": "FILL IN"}]}))
+    heading, sign, brake = refusal(compile_file, path).splitlines()
+    assert heading.endswith('3 values are still "FILL IN":')
+    assert sign.startswith("  sign (") and sign.endswith('"lift", axes[1]')
+    assert brake.startswith("  brake.present (") and brake.endswith('"lift"')

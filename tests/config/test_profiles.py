@@ -21,7 +21,11 @@ def mapping(*extra):
         (mapping(TORQUE | {"bits": 32}), "object 0x6077:00 (torque) is 16 bits wide"),
         (mapping(TORQUE | {"semantic": "torqe", "bits": 32}), '0x6077:00 is "torque" in CiA402'),
         (mapping(TORQUE, TORQUE), "already used"),
-        (mapping({"semantic": "heat", "index": 1, "subindex": 0, "bits": 4}), "whole bytes"),
+        (mapping({"semantic": "", "index": 0, "subindex": 0, "bits": 4}, TORQUE), "whole bytes"),
+        (mapping(TORQUE | {"value": 1}), "only for an unnamed output"),
+        (servo(ethercat={"mode_by_sdo": True}), "both 0x6060 and 0x6061 are in the PDOs"),
+        (servo(ethercat={"rx_pdos": [{"index": 0x1600, "entries": 3}]}), "the layout has 4"),
+        (servo(tolerated_without_battery=["0x7305"]), "not a warning"),
         (servo(ethercat={"tx_layout": []}), 'needs an entry for "sw" (0x6041)'),
         (
             mapping() | {"collision_watchdog": {"torque_abs_max_raw": 9, "sustained_cycles": 2}},

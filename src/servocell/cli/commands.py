@@ -15,7 +15,7 @@ _COMMANDS = {
         ("control-env", "host.install:control_env", "Print the control.env of a live cell."),
     ),
     "Files": (
-        ("init", "configure:init", "Write a machine file for a URDF."),
+        ("init", "configure:init", "Write a machine file for a URDF or a bus."),
         ("compile", "configure:compile_", "Compile a machine file for the daemons."),
         ("validate", "configure:validate", "Compile a machine file and have the core check it."),
         ("check", "check:check", "Check a .rdt program without a cell."),

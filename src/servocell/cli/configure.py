@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from servocell.cli.failure import Failure
+from servocell.cli.files import check_target, write_new
 from servocell.cli.output import warn
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation, compile_document, compile_file
@@ -17,35 +19,44 @@ from servocell.config.starter import starter_file
 
 def init(
     *,
-    urdf: Path,
+    urdf: Path | None = None,
+    interface: str | None = None,
     out: Path = Path("machine.toml"),
     velocity: float | None = None,
     joints: Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())] = (),
     force: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:
-    """Write a simulation machine file for a URDF.
+    """Write a machine file: a simulation of a URDF, or a live cell from what is on a bus.
 
     Args:
         urdf: The robot.
+        interface: The network interface that real drives are wired to. The core must be stopped.
         out: The TOML file to write.
-        velocity: The limit, in rad/s or m/s, of each joint that has none in the URDF.
+        velocity: For a simulation, the limit in rad/s or m/s of each joint that has none.
         joints: The joints to drive, in axis order. By default, all that move by themselves.
         force: Replace the file if it exists.
     """
     at = Place(str(out))
-    if out.suffix.lower() != ".toml":
-        raise at.error("the name must end in .toml")
+    check_target(out, (".toml",), force)
     if velocity is not None and not 0 < velocity <= MAX_MAGNITUDE:
         raise Place("--velocity").refuse(velocity, "must be a speed above 0")
     if not out.parent.is_dir():
         raise at.error("its folder does not exist")
-    data = starter_file(urdf, out.parent, velocity, joints).encode(errors="surrogateescape")
-    compilation = _reported(compile_document(parse_document(data, ".toml", at), out.parent))
-    try:
-        with out.open("wb" if force else "xb") as file:
-            file.write(data)
-    except FileExistsError:
-        raise at.error("exists already; choose another name, or replace it with --force") from None
+    if interface and velocity is not None:
+        raise Failure("--velocity is for a simulation; a live file has a blank for each joint's")
+    if interface and (urdf or not joints):
+        from servocell.cli.discover import init_from_bus  # Only Linux has its EtherCAT master.
+
+        init_from_bus(interface, urdf, joints, out, force)
+        return
+    if urdf is None:
+        raise Failure(
+            "give --urdf for a simulation or for --joints, or --interface for real drives"
+        )
+    text = starter_file(urdf, out.parent, velocity, joints)
+    document = parse_document(text.encode(errors="surrogateescape"), ".toml", at)
+    compilation = _reported(compile_document(document, out.parent))
+    write_new(out, text, force)
     word = shlex.quote(str(out))
     print(f"Wrote {out} with {_axes(compilation)}. Run it with: rtctl up --config {word}")
 

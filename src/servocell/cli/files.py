@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from servocell.cli.failure import Exit, Failure
+from servocell.config.errors import Place
 
 _EXISTS = "exists already; choose another name, or replace it with --force"
 
@@ -18,9 +19,9 @@ def read_file(path: Path, max_bytes: int, too_large: Exit = Exit.REFUSED) -> byt
 def check_target(path: Path, suffixes: tuple[str, ...], force: bool) -> None:
     """Before the work, so that none is wasted."""
     if path.suffix.lower() not in suffixes:
-        raise Failure(f"{path}: the name must end in {' or '.join(suffixes)}", Exit.INVALID)
+        raise Place(str(path)).error(f"the name must end in {' or '.join(suffixes)}")
     if path.exists() and not force:
-        raise Failure(f"{path}: {_EXISTS}", Exit.INVALID)
+        raise Place(str(path)).error(_EXISTS)
 
 
 def write_new(path: Path, text: str, force: bool) -> None:
@@ -28,4 +29,4 @@ def write_new(path: Path, text: str, force: bool) -> None:
         with path.open("wb" if force else "xb") as file:
             file.write(text.encode(errors="surrogateescape"))
     except FileExistsError:
-        raise Failure(f"{path}: {_EXISTS}", Exit.INVALID) from None
+        raise Place(str(path)).error(_EXISTS) from None

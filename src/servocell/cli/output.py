@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from servocell.config.errors import printable as printable
+
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
     from rich.text import Text
 
 Cell = str | tuple[str, str]
 """Text, or text and its style."""
-
-
-def printable(text: str) -> str:
-    """Control characters, which a terminal would obey, are spelt out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(line: str = "") -> None:

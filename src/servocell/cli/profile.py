@@ -58,4 +58,4 @@ def write_profile(draft: Draft, origin: str, out: Path, force: bool = False) -> 
     out.parent.mkdir(parents=True, exist_ok=True)
     write_new(out, text + "\n", force)
     for note in draft.notes:
-        warn(f"note: {note}")
+        warn(f"{out}: note: {note}")

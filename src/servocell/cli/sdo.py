@@ -54,26 +54,26 @@ class Target:
 
 
 @app.command
-def read(object_: str, /, *, target: Target) -> None:
+def read(entry: str, /, *, target: Target) -> None:
     """Print an object.
 
     Args:
-        object_: INDEX or INDEX:SUBINDEX, both in hexadecimal, such as 0x2040:21.
+        entry: INDEX or INDEX:SUBINDEX, both in hexadecimal, such as 0x2040:21.
     """
-    address = _address(object_)
+    address = _address(entry)
     with opened(target.interface) as segment:
         target.report(address, objects_of(segment, target.slave).upload(*address))
 
 
 @app.command
-def write(object_: str, value: str, /, *, target: Target) -> None:
+def write(entry: str, value: str, /, *, target: Target) -> None:
     """Write an object, and print what it then reads. Many drives keep each write in EEPROM.
 
     Args:
-        object_: INDEX or INDEX:SUBINDEX, both in hexadecimal, such as 0x2000:07.
+        entry: INDEX or INDEX:SUBINDEX, both in hexadecimal, such as 0x2000:07.
         value: A whole number, such as -5 or 0x1F; or with --type, text or bytes in hexadecimal.
     """
-    address = _address(object_)
+    address = _address(entry)
     with opened(target.interface) as segment:
         objects = objects_of(segment, target.slave)
         if address[0] in _CONTROLWORDS and address[1] == 0:

@@ -61,6 +61,8 @@ def compile_axis(
         coordinate_identity="",
         coordinate_identity_sha256="",
     )
+    if not keeps_turns and (evidence := profile.file.coordinate_evidence):
+        axis.start_alignment_floor_counts = evidence.start_alignment_floor_counts
     check_speed(axis, table, profile, file, at, warnings)
     if axis.encoder:
         axis.coordinate_identity = _coordinate_identity(axis, axis.encoder, table)

@@ -300,6 +300,7 @@ class Axis(Value):
     coordinate_identity: str  # sorted key=value lines; empty without an absolute encoder
     coordinate_identity_sha256: str
     urdf_joint: str | None = None
+    start_alignment_floor_counts: int = 0  # the profile's, where there is no `encoder` to hold it
 
 
 class IoInput(Value):

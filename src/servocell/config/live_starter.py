@@ -11,6 +11,7 @@ from servocell.config.errors import ConfigError, Place
 from servocell.config.library import Library
 from servocell.config.profiles import Profile, load_profile
 from servocell.config.robot import can_name_an_axis
+from servocell.config.starter import FoundRobot
 from servocell.config.urdf import UrdfJoint
 from servocell.config.writing import Hex, comment, setting
 
@@ -28,12 +29,6 @@ class FoundDrive(NamedTuple):
     name: str
     profile: str | Document
     counts_per_rev: int | None = None
-
-
-class FoundRobot(NamedTuple):
-    urdf: str
-    driven: Sequence[UrdfJoint]
-    absent: list[str]
 
 
 def can_name_a_profile(name: str) -> bool:

@@ -1,16 +1,17 @@
 """The first machine file for a URDF: a short, commented simulation."""
 
-import json
 import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from servocell.config.documents import read_bytes
 from servocell.config.errors import Place, shown
 from servocell.config.motion import LINEAR, ROTARY, simulated_acceleration
 from servocell.config.robot import can_name_an_axis, no_such_joint
 from servocell.config.urdf import MAX_URDF_BYTES, SINGLE_AXIS_TYPES, Urdf, UrdfJoint, parse_urdf
+from servocell.config.writing import quoted
 from servocell.contract.codes import MAX_AXES
 
 _CONTINUOUS_REACH = round(math.tau, 4)
@@ -26,22 +27,35 @@ cycle_ns = 1_000_000
 urdf = {urdf} # from this file's folder"""
 
 
-def starter_file(path: Path, folder: Path, velocity: float | None, joints: Sequence[str]) -> str:
-    """The TOML text of a machine file that is to lie in `folder`."""
+class FoundRobot(NamedTuple):
+    urdf: str  # its path from the machine file's folder
+    driven: list[UrdfJoint]
+    absent: list[str]
+
+
+def found_robot(path: Path, folder: Path, joints: Sequence[str]) -> FoundRobot:
     at = Place(str(path))
     urdf = parse_urdf(read_bytes(path, MAX_URDF_BYTES), at)
     driven = _driven(urdf, joints, at)
+    # Between real folders, since `..` does not lead back through a link.
+    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    return FoundRobot(
+        relative, driven, [name for name, one in urdf.joints.items() if one not in driven]
+    )
+
+
+def starter_file(path: Path, folder: Path, velocity: float | None, joints: Sequence[str]) -> str:
+    """The TOML text of a machine file that is to lie in `folder`."""
+    relative, driven, absent = found_robot(path, folder, joints)
     if velocity is None and (unlimited := [one.name for one in driven if one.velocity is None]):
-        raise at.error(
+        raise Place(str(path)).error(
             f"no velocity limit, or a zero one, for {', '.join(map(shown, unlimited))}. "
             'Set <limit velocity="..."> on each of these joints, or run this again with '
             "--velocity V (rad/s or m/s), which writes limits.max_velocity for them"
         )
-    # Between real folders, since `..` does not lead back through a link.
-    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
-    lines = [_HEAD.format(urdf=_quoted(relative))]
-    if absent := [name for name, joint in urdf.joints.items() if joint not in driven]:
-        lines.append(f"absent_joints = [{', '.join(map(_quoted, absent))}] # have no drive")
+    lines = [_HEAD.format(urdf=quoted(relative))]
+    if absent:
+        lines.append(f"absent_joints = [{', '.join(map(quoted, absent))}] # have no drive")
     for number, joint in enumerate(driven, 1):
         lines += _axis(joint, number, joint.velocity or velocity or 0.0)
     return "\n".join(lines) + "\n"
@@ -68,7 +82,7 @@ def _driven(urdf: Urdf, names: Sequence[str], at: Place) -> list[UrdfJoint]:
 def _axis(joint: UrdfJoint, number: int, velocity: float) -> list[str]:
     sizes = LINEAR if joint.type == "prismatic" else ROTARY
     unit = sizes.unit
-    lines = ["", "[[axes]]", f"robot_joint = {_quoted(joint.name)}"]
+    lines = ["", "[[axes]]", f"robot_joint = {quoted(joint.name)}"]
     if not can_name_an_axis(joint.name):
         lines.append(f'name = "axis_{number}"')
     lines.append(f"max_acceleration = {simulated_acceleration(velocity, sizes)} # {unit}/s^2")
@@ -83,8 +97,3 @@ def _axis(joint: UrdfJoint, number: int, velocity: float) -> list[str]:
         middle = round((lower + upper) / 2, digits)
         lines.append(f"home_position = {middle} # {unit}; 0 is not inside {lower:g} to {upper:g}")
     return lines
-
-
-def _quoted(text: str) -> str:
-    """A JSON string is a TOML one too, once DEL is escaped."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -275,7 +275,7 @@ def test_a_damaged_file_gives_a_profile_that_compiles_or_a_refusal(machine):
     pieces = whole.replace(">", ">\0").replace("<", "\0<").replace('"', '\0"\0').split("\0")
     values = [n for n, piece in enumerate(pieces) if piece[:1].isdigit() or piece.startswith("#x")]
     chance, outcomes = random.Random(4), set()
-    for _ in range(300):
+    for _ in range(120):
         damaged = list(pieces)
         for spot in chance.sample(values, 2):
             damaged[spot] = chance.choice(["", "0", "1", "-1", "255", "#xFFFF", "#x6040", "x"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from servocell.bus.bringup.objects import ERROR_CODE, Objects
 from servocell.bus.mailbox import SdoAbort
-from servocell.config.compiled import Axis, DriveProfile, EtherCat, PdoMapping
+from servocell.config.compiled import Axis, DriveObject, DriveProfile, EtherCat, PdoMapping
 from servocell.config.device import Mapped, spelt
 from servocell.config.pdo import FIRST_OBJECT
 
@@ -42,7 +42,12 @@ def differences(objects: Objects, axis: Axis) -> Iterator[Difference]:
 
 def alarm(objects: Objects, profile: DriveProfile) -> str:
     """What the drive complains of, or nothing."""
-    code = objects.optional(ERROR_CODE) or 0
+    try:
+        code = objects.read(DriveObject(ERROR_CODE, 0, "u16"))
+    except SdoAbort as abort:
+        if not abort.absent:
+            raise
+        code = 0
     source = profile.alarm_aux_source
     aux = (objects.read(source) & 0xFFFF) if source else 0
     if not (code or aux):
