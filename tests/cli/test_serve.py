@@ -95,7 +95,7 @@ def test_a_live_machine_is_simulated_only_when_asked(offline, monkeypatch, machi
     monkeypatch.setattr(serve, "compile_file", lambda *_: compilation)
     refused = offline("up", "--config", machine_file)
     assert (refused.status, "add --backend simulation" in refused.err) == (2, True)
-    assert "only the backend 'simulation'" in offline("up", "--backend", "live").err
+    assert "this machine is a simulation" in offline("up", "--backend", "live").err
 
 
 def test_up_refuses_a_bad_file_or_address_before_it_starts_anything(offline, folder):

@@ -4,6 +4,7 @@ import pytest
 
 from servocell.bus.ethercat.segment import Segment
 from servocell.bus.ethercat.slave import BusError
+from servocell.bus.mailbox import SdoAbort
 from servocell.contract.codes import AlState, DriveMode, Gate
 from tests.daemons import eventually
 from tests.wire.inside import slaves
@@ -129,3 +130,19 @@ def test_a_value_that_needs_a_power_cycle_keeps_its_axis_unverified_until_then()
             assert engine.cell.verified_mask == 0b01 and engine.cell.facts[1].needs_power_cycle
             bus.power_cycle(1)
             eventually(lambda: engine.cell.verified_mask == 0b11)
+
+
+def test_a_terminal_of_another_size_is_refused_showing_both():
+    with slaves(document(1, terminal=True)) as bus:
+        bus.alter_object(1, 0x1A00, 1, 0x60000110)
+        said = bus.refusal()
+    assert "slave 1 (the I/O terminal): it has 2 bytes of inputs, but its profile has 1" in said
+
+
+def test_a_reply_that_comes_after_its_timeout_is_not_taken_for_the_next():
+    with slaves(document(1)) as bus, Segment(bus.net.master) as segment:
+        bus.set(sdo_delay_ns=1500 * MS)
+        with pytest.raises(SdoAbort, match=r"0x1018:01 of slave 0 .*no answer in time"):
+            segment.upload(0, 0x1018, 1)
+        bus.set(sdo_delay_ns=0)
+        assert segment.upload(0, 0x1018, 2) == (2).to_bytes(4, "little")

@@ -3,10 +3,10 @@
 import pytest
 
 from servocell.contract.codes import AlState, Fault
-from servocell.contract.injection import LostFrames
+from servocell.contract.injection import DriveAlarm, LostFrames
 from tests.daemons import eventually
 from tests.wire.inside import slaves
-from tests.wire.live import document
+from tests.wire.live import document, drive
 
 HOLD = {"unknown_slaves": "hold", "unknown_slaves_note": "a coupler on the bench"}
 COUPLER = {"slave_position": 1, "vendor_id": 2, "product_code": 9}
@@ -73,3 +73,18 @@ def test_lost_frames_are_counted_and_a_link_that_was_down_comes_back():
         assert cell.fault_bits >> Fault.BUS_TRANSPORT & 1 and cell.bus.failure_code < 0
         bus.net.run("ip", "link", "set", bus.net.master, "up")
         eventually(lambda: cell.verified_mask and cell.clock.locked)
+
+
+def test_too_many_lost_frames_latch_the_fault_and_say_so():
+    with slaves(document(1, bus={"lost_frames": {"in_a_row": 0}})) as bus, bus.core() as engine:
+        bus.inject(LostFrames(5))
+        assert "more frames were lost" in eventually(lambda: engine.inventory().problem)
+        assert engine.cell.fault_bits == READINESS
+
+
+def test_an_alarm_is_named_although_its_emergency_message_fills_the_mailbox():
+    with slaves(document([drive("a6ec", homing_method=35)])) as bus, bus.core() as engine:
+        bus.resize_object(0, 0x203F, 0, 16)
+        bus.inject(DriveAlarm(0, 0x7121, 0x0411))
+        eventually(lambda: engine.cell.facts[0].alarm_error_code == 0x7121)
+        assert engine.cell.facts[0].alarm_aux == 0x0411

@@ -81,12 +81,10 @@ class Mailbox(Protocol):
 
 
 async def read_object(mailbox: Mailbox, slave_position: int, entry: DriveObject) -> int:
-    data = await mailbox.upload(slave_position, entry.index, entry.subindex)
-    return int.from_bytes(data, "little", signed=entry.type[0] == "i")
+    return entry.decode(await mailbox.upload(slave_position, entry.index, entry.subindex))
 
 
 async def write_object(
     mailbox: Mailbox, slave_position: int, entry: DriveObject, value: int
 ) -> None:
-    data = value.to_bytes(int(entry.type[1:]) // 8, "little", signed=entry.type[0] == "i")
-    await mailbox.download(slave_position, entry.index, entry.subindex, data)
+    await mailbox.download(slave_position, entry.index, entry.subindex, entry.encode(value))

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from servocell.cli.failure import Failure
 from servocell.cli.output import say, warn
 from servocell.config.compiler import Compilation, builtin_cell, compile_file
+from servocell.config.errors import ConfigError
 
 Flag = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
@@ -59,7 +60,10 @@ def up(
     if backend == "simulation" and (interface or without_realtime):
         raise Failure("--backend simulation uses no network interface")
     if (backend or machine.backend) == "live" or interface or without_realtime:
-        interface = live_interface(machine, interface, without_realtime)
+        try:
+            interface = live_interface(machine, interface, without_realtime)
+        except ConfigError as mistake:
+            raise Failure(str(mistake)) from None
         live_flags = [f"--interface={interface}", *["--without-realtime"] * without_realtime]
         kind = f"LIVE cell on {interface}"
     path = socket.absolute() if socket else default_socket(create=True)

@@ -18,7 +18,7 @@ from servocell.bus.ethercat.slave import AlStatus, BusError, Slave
 from servocell.bus.ethercat.topology import admit
 from servocell.bus.ethercat.wire import Wire
 from servocell.config.compiled import Machine
-from servocell.contract.codes import AlState, MasterState
+from servocell.contract.codes import AlState, Fault, MasterState
 from servocell.contract.injection import Injection
 from servocell.core.bringup import BringUp, exchange_trouble
 from servocell.core.engine import Engine
@@ -33,6 +33,10 @@ _POLL_S = 0.02
 _SURVEY_INTERVAL_S = 0.5
 _SILENCE_S = 2.0  # with every slave in OP, yet no good exchange
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 4.0
+_LOST_FRAMES = (
+    "more frames were lost or late than bus.lost_frames allows; "
+    "check the cables and their shields, and run 'rtctl hostcheck'"
+)
 
 
 class LiveBus(MailboxThread):
@@ -99,8 +103,11 @@ class LiveBus(MailboxThread):
                     return problem
             if cell.bus.ready:
                 ready = loop.time()
+                latch = cell.latches[Fault.DRIVE_READINESS]
                 if not cell.fault_mask:
                     self._publish(engine, problem="")
+                elif latch.mask and latch.axis < 0 and not self._inventory.problem:
+                    self._publish(engine, problem=_LOST_FRAMES)
             elif loop.time() - ready > _SILENCE_S:
                 return exchange_trouble(engine)
             await asyncio.sleep(_POLL_S)

@@ -133,7 +133,7 @@ def _home_alarms(axis: compiled.Axis) -> tuple[int, ...]:
 def _limits(axis: compiled.Axis, max_velocity: float) -> Limits:
     counts = axis.counts_per_unit
     completion_counts = max(1.0, axis.completion_tolerance * counts)
-    alignment_floor = axis.encoder.start_alignment_floor_counts if axis.encoder else 0
+    alignment_floor = (axis.encoder or axis).start_alignment_floor_counts
     return Limits(
         scale=counts * axis.sign,
         min_position=axis.min_position,

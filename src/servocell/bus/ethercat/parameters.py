@@ -102,9 +102,9 @@ class Parameters:
         try:
             value, exponent = await self._get(_PERIOD_VALUE), await self._get(_PERIOD_EXPONENT)
         except SdoAbort as abort:
-            if abort.absent:
-                return
-            raise
+            if abort.unanswered:
+                raise
+            return
         if value * Fraction(10) ** (max(-99, min(exponent, 99)) + 9) == cycle_ns:
             return
         digits = next(n for n in range(6, -1, -1) if cycle_ns % 10**n == 0)

@@ -15,7 +15,7 @@ from servocell.bus.ethercat import interface
 from servocell.bus.ethercat.datagram import FIRST_STATION, Register
 from servocell.bus.ethercat.port import REPLY_TIMEOUT_MS, NoAnswer, Port
 from servocell.bus.ethercat.sii import INPUTS, OUTPUTS, Eeprom, Sii
-from servocell.bus.ethercat.slave import BusError, Slave
+from servocell.bus.ethercat.slave import BusError, Identity, Slave
 from servocell.bus.ethercat.topology import MAX_SLAVES
 from servocell.bus.mailbox import SdoAbort
 from servocell.contract.codes import AlState
@@ -26,6 +26,7 @@ _PREOP_TIMEOUT_S = 3.0
 _SDO_TIMEOUT_US = 1_000_000
 _MAX_OBJECT_BYTES = 1 << 16
 _HAS_DC = 0x04
+_REPLY_STATUS, _MAILBOX_FULL = Register.SYNC_MANAGER + 8 + 5, 0x08
 
 
 class Segment:
@@ -41,6 +42,8 @@ class Segment:
         self.slaves: list[Slave] = []
         self.sii: list[Sii] = []
         self._master = pysoem.Master()
+        self._models: dict[Identity, Sii] = {}
+        self._owing: set[int] = set()  # slaves whose last answer may still be on its way
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
@@ -60,7 +63,7 @@ class Segment:
 
     def scan(self) -> list[Slave]:
         """Reset every slave and ask it for PREOP. One that refuses is listed as it is."""
-        self.slaves, self.sii = [], []
+        self.slaves, self.sii, self._owing = [], [], set()
         count = self.port.count_slaves()
         if count > MAX_SLAVES:
             self.slaves = self.survey()
@@ -93,12 +96,13 @@ class Segment:
         self._master.config_dc()
 
     def upload(self, position: int, index: int, subindex: int) -> bytes:
-        with self._transfer(position, index, subindex) as slave:
-            # An emergency message or a late reply can take the place of the answer.
-            with suppress(pysoem.PacketError, pysoem.MailboxError):
-                return bytes(slave.sdo_read(index, subindex, _MAX_OBJECT_BYTES, release_gil=True))
-            self._master._collect_mailbox_errors()
-            return bytes(slave.sdo_read(index, subindex, _MAX_OBJECT_BYTES, release_gil=True))
+        # An emergency message or a late reply can take the place of the answer.
+        try:
+            return self._upload(position, index, subindex)
+        except SdoAbort as abort:
+            if abort.code != SdoAbort.GENERAL:
+                raise
+        return self._upload(position, index, subindex)
 
     def download(
         self, position: int, index: int, subindex: int, data: bytes, complete: bool = False
@@ -107,19 +111,39 @@ class Segment:
         with self._transfer(position, index, subindex) as slave:
             slave.sdo_write(index, subindex, data, complete, release_gil=True)
 
+    def _upload(self, position: int, index: int, subindex: int) -> bytes:
+        with self._transfer(position, index, subindex) as slave:
+            return bytes(slave.sdo_read(index, subindex, _MAX_OBJECT_BYTES, release_gil=True))
+
+    def _outwait_late_reply(self, position: int) -> None:
+        """SOEM throws away a reply that is already there. A later one it would take for the
+        answer to the next request, as it does not compare subindices.
+        """
+        deadline = time.monotonic() + _SDO_TIMEOUT_US / 1e6
+        with suppress(NoAnswer):
+            while not self.port.read_number(position, _REPLY_STATUS, 1) & _MAILBOX_FULL:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.002)
+        self._owing.discard(position)
+
     @contextmanager
     def _transfer(self, position: int, index: int, subindex: int) -> Iterator[Any]:
         if not 0 <= position < len(self.sii):
             raise SdoAbort(SdoAbort.TIMED_OUT, index, subindex, position)
         if not self.sii[position].has_coe:
             raise SdoAbort(SdoAbort.UNKNOWN_COMMAND, index, subindex, position)
+        if position in self._owing:
+            self._outwait_late_reply(position)
         try:
             yield self._master.slaves[position]
         except pysoem.SdoError as error:
             raise SdoAbort(error.abort_code & 0xFFFFFFFF, index, subindex, position) from None
         except pysoem.WkcError:
+            self._owing.add(position)
             raise SdoAbort(SdoAbort.TIMED_OUT, index, subindex, position) from None
         except (pysoem.MailboxError, pysoem.PacketError):
+            self._owing.add(position)
             raise SdoAbort(SdoAbort.GENERAL, index, subindex, position) from None
         finally:
             self._master._collect_mailbox_errors()  # or the next transfer is blamed for them
@@ -149,8 +173,9 @@ class Segment:
         )
         eeprom = Eeprom(self.port, position)
         identity = eeprom.identity()
-        twins = [sii for sii, met in self._met() if met == (found.man, found.id, found.rev)]
-        sii = Sii() if not identity else twins[0] if twins else eeprom.sii()
+        if identity and identity not in self._models:  # An EEPROM is slow to read.
+            self._models[identity] = eeprom.sii()
+        sii = self._models[identity] if identity else Sii()
         self.sii.append(sii)
         try:
             name = found.name
@@ -166,10 +191,6 @@ class Segment:
             sii.default_bytes(OUTPUTS),
             sii.default_bytes(INPUTS),
         )
-
-    def _met(self) -> Iterator[tuple[Sii, tuple[int, int, int]]]:
-        for sii, slave in zip(self.sii, self._master.slaves, strict=False):
-            yield sii, (slave.man, slave.id, slave.rev)
 
     def _reach_preop(self) -> None:
         for slave in self.slaves:
