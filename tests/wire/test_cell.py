@@ -55,7 +55,8 @@ def test_drives_reach_op_home_move_jog_and_stop(count):
                 eventually(lambda: not any(s.controlword for s in live.emulator.report().slaves))
             assert not cell.diagnostics().faults
             if "memory cannot be locked" not in live.log.read_text():
-                assert page_faults(live.core_pid()) == faults_before
+                # The kernel may move even a locked page, to compact memory.
+                assert page_faults(live.core_pid()) - faults_before <= 2
         report = live.emulator.report()
         assert {(each.al_state, each.al_code) for each in report.slaves} == {(AlState.PREOP, 0)}
         assert live.process.returncode == 0 and not report.malformed_frames
