@@ -6,7 +6,9 @@ from servocell.config.compiled import AbsoluteEncoder, Axis, StartupWrite, Write
 from servocell.config.digests import canonical, sha256
 from servocell.config.errors import Place
 from servocell.config.guards import Guards
+from servocell.config.homing import with_homing_method
 from servocell.config.motion import resolve_motion
+from servocell.config.motor import check_speed
 from servocell.config.profiles import Profile
 from servocell.config.robot import BoundAxis
 from servocell.config.schema import AxisTable, MachineFile
@@ -25,6 +27,7 @@ def compile_axis(
     at: Place,
     warnings: list[str],
 ) -> Axis:
+    profile = with_homing_method(profile, bound.table, at)
     table, drive = bound.table, profile.compiled
     if profile.file.simulation_only and not file.simulated:
         raise (at / "profile").refuse(drive.name, 'is only for backend = "simulation"')
@@ -34,6 +37,10 @@ def compile_axis(
         raise (Place(at.file) / "cycle_ns").refuse(file.cycle_ns, problem)
     if allowance := file.tracking_lag_allowance:
         drive = replace(drive, lag_allowance_ms=allowance.lag_allowance_ms)
+    keeps_turns = bound.keeps_turns and table.encoder_battery != "absent"
+    if not keeps_turns:
+        codes = profile.file.tolerated_without_battery
+        drive = replace(drive, tolerated_alarms=tuple(a for a in drive.alarms if a.code in codes))
 
     from_urdf = bound.urdf_joint is not None
     motion = resolve_motion(table, file, profile.file.max_acceleration, from_urdf, at, warnings)
@@ -49,11 +56,14 @@ def compile_axis(
         brake=guards.brake(warnings),
         brake_override_reason=table.brake_override.reason if table.brake_override else None,
         collision_watchdog=guards.collision_watchdog(warnings),
-        encoder=guards.encoder() if bound.keeps_turns else None,
+        encoder=guards.encoder() if keeps_turns else None,
         external_enable=guards.external_enable(),
         coordinate_identity="",
         coordinate_identity_sha256="",
     )
+    if not keeps_turns and (evidence := profile.file.coordinate_evidence):
+        axis.start_alignment_floor_counts = evidence.start_alignment_floor_counts
+    check_speed(axis, table, profile, file, at, warnings)
     if axis.encoder:
         axis.coordinate_identity = _coordinate_identity(axis, axis.encoder, table)
         axis.coordinate_identity_sha256 = sha256(axis.coordinate_identity)
@@ -64,10 +74,15 @@ def _require_home(table: AxisTable, profile: Profile, file: MachineFile, at: Pla
     if profile.file.native_home:
         return table.require_home is not False
     lack = f"the profile {profile.compiled.name} has no native_home"
+    if table.homing_method == "none":
+        lack = 'homing_method is "none"'
     if table.require_home:
         raise at.refuse(True, lack)
-    if table.require_home is None and not file.simulated:
-        raise at.error(f"missing; {lack}, so state false to take the drive's own zero on trust")
+    if table.require_home is None and table.homing_method is None and not file.simulated:
+        raise at.error(
+            f"missing; {lack}, so give the axis a homing_method, "
+            "or state false to take the drive's own zero on trust"
+        )
     return False
 
 

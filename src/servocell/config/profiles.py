@@ -13,10 +13,13 @@ from servocell.config.compiled import (
     DriveObject,
     DriveProfile,
     EtherCat,
+    Motor,
     NativeHome,
     Nonzero16,
     ObjectType,
+    RecoveryStep,
     RefreshTruth,
+    RefusedValue,
     StartupWrite,
     Text,
     Value,
@@ -27,7 +30,7 @@ from servocell.config.compiled import (
 from servocell.config.decoding import decode
 from servocell.config.digests import canonical, sha256
 from servocell.config.documents import Document
-from servocell.config.errors import Place, claim, suggestion
+from servocell.config.errors import Place, claim, printable, suggestion
 from servocell.config.library import Found
 from servocell.config.schema import BrakeTable, Counts, LagMs, Positive, Sign, WatchdogTable
 
@@ -45,7 +48,7 @@ _IGNORED = {
         "absolute_pair_field",
         "encoder_battery_absent_alarm_tolerance",
     ),
-    ("fault_reset",): ("not_reset", "min_interval_ms"),
+    ("fault_reset",): ("not_reset",),
     ("native_home",): ("profile_id",),
     ("native_home", "truth_source"): ("kind",),
 }
@@ -71,6 +74,8 @@ class StartupSetting(Value):
     max: int | None = None
     effective: Text | None = None
     env_var: Text | None = None
+    refused: tuple[RefusedValue, ...] = ()
+    changes_lag: bool = False
 
 
 class Evidence(Value):
@@ -90,6 +95,8 @@ class Evidence(Value):
 
 class FaultReset(Value):
     leave_fault_ms: Annotated[int, Meta(ge=1, le=500)] = 200
+    min_interval_ms: Annotated[int, Meta(ge=0, le=60_000)] = 0
+    only_listed: bool = False
     resettable_alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
 
 
@@ -98,6 +105,7 @@ class ProfileFile(Value):
     schema_version: Literal[1] = 1
     simulation_only: bool = False
     max_acceleration: Positive | None = None
+    motor: Motor | None = None
     lag_allowance_ms: LagMs = 0
     home_truth_sign: Sign | None = None
     native_home: NativeHome | None = None
@@ -109,6 +117,8 @@ class ProfileFile(Value):
     fault_reset: FaultReset = field(default_factory=FaultReset)
     alarm_aux_source: DriveObject | None = None
     alarms: Annotated[tuple[Alarm, ...], Meta(max_length=1024)] = ()
+    tolerated_without_battery: tuple[Text, ...] = ()  # the codes of some of `alarms`
+    encoder_recovery: Annotated[tuple[RecoveryStep, ...], Meta(max_length=16)] = ()
 
 
 class Profile(NamedTuple):
@@ -123,7 +133,14 @@ class Profile(NamedTuple):
         if len(values) > MAX_STARTUP_WRITES:
             raise at.error(f"makes {len(values)} writes; at most {MAX_STARTUP_WRITES} are allowed")
         return tuple(
-            StartupWrite(setting.object.index, setting.object.subindex, setting.type, key, value)
+            StartupWrite(
+                setting.object.index,
+                setting.object.subindex,
+                setting.type,
+                key,
+                value,
+                needs_power_cycle=setting.effective == "power_cycle",
+            )
             for key, setting in self.file.startup_schema.items()
             if (value := values.get(key)) is not None
         )
@@ -158,7 +175,18 @@ def load_profile(found: Found) -> Profile:
         leave_fault_ms=file.fault_reset.leave_fault_ms,
         alarm_aux_source=aux_source,
         alarms=_alarms(file, aux_source, at),
+        min_reset_interval_ms=file.fault_reset.min_interval_ms,
+        reset_only_listed=file.fault_reset.only_listed or bool(file.fault_reset.resettable_alarms),
+        encoder_recovery=file.encoder_recovery,
     )
+    for index, recovery in enumerate(file.encoder_recovery):
+        here = at / "encoder_recovery" / index / "value"
+        _check_range(recovery.value, *_type_range(recovery.type), here)
+    codes = [alarm.code for alarm in compiled.alarms if alarm.warning]
+    for index, code in enumerate(file.tolerated_without_battery):
+        if code not in codes:
+            here = at / "tolerated_without_battery" / index
+            raise here.refuse(code, f"not a warning among the alarms; {suggestion(code, codes)}")
     return Profile(file, compiled, at)
 
 
@@ -191,6 +219,9 @@ def _check_startup(values: dict[str, int], schema: dict[str, StartupSetting], at
         least = least if setting.min is None else max(least, setting.min)
         most = most if setting.max is None else min(most, setting.max)
         _check_range(value, least, most, at / key)
+        for refused in setting.refused:
+            if value == refused.value:
+                raise (at / key).refuse(value, printable(refused.why))
 
 
 def _check_home(home: NativeHome, at: Place) -> None:

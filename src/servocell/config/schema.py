@@ -14,6 +14,7 @@ from servocell.config.compiled import (
     BusBringup,
     Dumps,
     ExternalEnable,
+    Mode,
     Polarity,
     Signal,
     Text,
@@ -45,6 +46,9 @@ Natural32 = Annotated[int, Meta(ge=1, le=0xFFFFFFFF)]
 LagMs = Annotated[int, Meta(ge=0, le=1000)]
 IoBit = Annotated[int, Meta(ge=0, le=MAX_IO_POINTS - 1)]
 Sign = Literal[1, -1]
+Interface = Annotated[
+    str, Meta(pattern=r"^\w[\w.@-]{0,14}\Z", description="the name of a network interface")
+]
 
 
 class GearRatio(Value):
@@ -106,8 +110,13 @@ class AxisTable(Value):
     gear_ratio: GearRatio | None = None
     sign: Sign | None = None
     coordinate_evidence_mode: Literal["multi_turn"] = "multi_turn"
+    homing_method: Mode | Literal["none"] | None = None
+    homing_search_speed_raw: Natural32 | None = None
+    homing_zero_speed_raw: Natural32 | None = None
+    homing_acceleration_raw: Natural32 | None = None
     require_home: bool | None = None
     home_position: Position | None = None
+    encoder_battery: Literal["present", "absent"] | None = None
     limits: Limits = field(default_factory=Limits)
     max_acceleration: Positive | None = None
     brake: BrakeTable = field(default_factory=BrakeTable)
@@ -209,6 +218,7 @@ class JointUnitTolerances(Value):
 class MachineFile(Value):
     schema_version: Literal[1] = 1
     backend: Literal["simulation", "live"] = "live"
+    interface: Interface | None = None
     cycle_ns: Annotated[int, Meta(ge=250_000, le=10_000_000)] = 1_000_000
     max_cycle_lateness_ns: Annotated[int, Meta(ge=1, le=249_999_999)] | None = None
     axes: Annotated[tuple[AxisTable, ...], Meta(min_length=1, max_length=MAX_AXES)] = ()

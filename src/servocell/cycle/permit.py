@@ -14,7 +14,7 @@ from servocell.cycle.gate import readiness
 from servocell.cycle.image import Image, write
 from servocell.cycle.jit import compiled
 from servocell.cycle.reset import wants_reset_bit
-from servocell.cycle.scaling import INT32_MAX, points_outward, rounded, to_logical
+from servocell.cycle.scaling import INT32_MAX, limits_in_force, points_outward, rounded, to_logical
 from servocell.cycle.terminal import write_terminal
 from servocell.ipc.state import UNMAPPED, Axis, Cell
 
@@ -25,7 +25,6 @@ def send(cell: Cell, image: Image) -> None:
     leased = cell.grant.active and cell.now_ns < cell.grant.deadline_ns
     permit = leased and not cell.fault_mask
     may_move = permit and cell.armed
-    image.outputs_valid = cell.axes[0].feedback.time_ns != 0
     for axis in cell.axes[: cell.axis_count]:
         axis.mode = DriveMode.CSP
         if permit and cell.home.service_mask & axis.bit:
@@ -38,7 +37,7 @@ def send(cell: Cell, image: Image) -> None:
                 axis.controlword = FAULT_RESET
         if not (may_move and axis.powered and cell.enable_mask & axis.bit):
             _stand_still(axis)
-        _encode(axis, image)
+        _encode(cell, axis, image)
         axis.readiness = readiness(cell, axis)
         axis.encoder.position_state = position_state(cell, axis)
     if cell.io.configured:
@@ -92,14 +91,16 @@ def _stand_still(axis: Axis) -> None:
 
 
 @compiled
-def _encode(axis: Axis, image: Image) -> None:
+def _encode(cell: Cell, axis: Axis, image: Image) -> None:
     pdo, outputs = axis.pdo, image.outputs
-    velocity = 0.0 if points_outward(axis, axis.position, axis.velocity) else axis.velocity
+    outward = points_outward(limits_in_force(cell, axis), axis.position, axis.velocity)
+    velocity = 0.0 if outward else axis.velocity
     axis.target_velocity = max(-INT32_MAX, min(rounded(velocity * axis.limits.scale), INT32_MAX))
     axis.sent_target = axis.target
     write(outputs, pdo.cw, 2, axis.controlword)
     write(outputs, pdo.target_pos, 4, axis.target)
-    write(outputs, pdo.mode, 1, axis.mode)
+    if pdo.mode != UNMAPPED:
+        write(outputs, pdo.mode, 1, axis.mode)
     if pdo.target_vel != UNMAPPED:
         write(outputs, pdo.target_vel, 4, axis.target_velocity)
     if pdo.max_profile_vel != UNMAPPED:

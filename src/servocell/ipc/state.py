@@ -4,6 +4,7 @@ It lives in memory that rt-control can only read, so Status costs the cycle no c
 logical (rad or m) where they are floats, and drive counts where they are integers.
 """
 
+from enum import IntEnum
 from typing import Annotated
 
 from servocell.contract.codes import (
@@ -99,6 +100,27 @@ class Feedback(Record):
     velocity: int
     following_error: int
     inputs: int
+
+
+class AlarmVerdict(IntEnum):
+    PENDING = 0
+    RESETTABLE = 1
+    BARRED = 2  # no reset may be tried
+    TOLERATED = 3
+
+
+@layout
+class Alarm(Record):
+    active: bool  # the drive shows an error code, and it is not a tolerated one
+    undecided: bool  # and housekeeping has yet to say what it is
+    judged: bool  # the profile bars or tolerates some alarms,
+    tolerates: bool  # of which this is the second
+    faulted: bool
+    error_code: int
+    epoch: int  # rises when either of those two changes
+    verdict: AlarmVerdict
+    reset_interval_ns: int
+    next_reset_ns: int  # no edge before this
 
 
 @layout
@@ -202,10 +224,13 @@ class Axis(Record):
     next_velocity: float
     alignment_from: float
     limits: Limits
+    commissioning_limits: Limits  # slower, and with a travel of its own for each such jog
+    commissioning_distance: float
     pdo: PdoMap
     brake: Brake
     watchdog: Watchdog
     encoder: Encoder
+    alarm: Alarm
     home_state: HomeState
     home_abort_code: int
     leave_fault_ns: int
@@ -269,6 +294,7 @@ class Jog(Record):
     has_input: bool
     ramping: bool
     legacy: bool
+    commissioning: bool  # it has powered its one axis, which may lack Home
     control_accepted: bool
     mask: int
     ticket: int  # the sequence of the last begin or end
@@ -284,6 +310,7 @@ class Jog(Record):
     observed_sequence: U64  # of the last input, accepted or not
     observed_origin_ns: int
     observed_ns: int
+    resting_ns: int  # how long a commissioning jog's axis has stood at its last target
 
 
 @layout
@@ -314,7 +341,9 @@ class Reset(Record):
     active: bool
     command: Command
     cycles: int
+    delayed_ns: int  # before the pulse
     waited_ns: int  # since the pulse
+    pulse_mask: int  # the axes that may be given it
     sequence: int  # of the last reset that was judged, with what it considered:
     refused: bool
     masks: Annotated[Array[int], FAULT_COUNT]
@@ -336,6 +365,24 @@ class Bus(Record):
     max_lost_in_a_row: int
     max_lost_per_1000: int
     lost_cycles: Annotated[Array[int], MAX_LOST_FRAMES + 1]
+
+
+@layout
+class Clock(Record):
+    """The cycle against the reference clock of a live bus. It changes between steps."""
+
+    locked: bool
+    counting: bool
+    cycle_ns: int
+    host_ns: int  # when the last reading was taken; 0 without one
+    time_ns: int  # that reading
+    error_ns: int  # how far past a whole cycle the reference was when the host was due to wake
+    drift: float  # by how much the reference runs faster
+    correction_ns: int
+    steady: int
+    pulse: int
+    frames: int  # sent since that reading
+    slips: int  # SYNC0 periods in OP with no frame, or with one too many
 
 
 @layout
@@ -383,6 +430,7 @@ class DriveFacts(Record):
     alarm_error_code: int  # the error code that `alarm_aux` was read for; 0 for none
     alarm_aux: int
     restored_home_epoch: int
+    needs_power_cycle: bool  # before a start-up value that was changed takes effect
 
 
 @layout
@@ -395,6 +443,7 @@ class Cell(Record):
     recorded: int  # the newest complete telemetry record
     lateness_ns: int
     generation: int
+    live: bool
     armed: bool
     axis_count: int
     all_axes: int
@@ -425,6 +474,7 @@ class Cell(Record):
     jog: Jog
     home: Home
     bus: Bus
+    clock: Clock
     io: Io
     axes: Annotated[Array[Axis], MAX_AXES]
     plans: Annotated[Array[Plan], PLAN_SLOTS]

@@ -16,7 +16,7 @@ def encode_explanation(text: str) -> str:
 
 
 class ExtRequest(Envelope):
-    """The body of `POST /v1/ext/control`: `set_outputs` or `inject`.
+    """The body of `POST /v1/ext/control`: `set_outputs`, `begin_commissioning_jog` or `inject`.
 
     `keep` restarts the expiry of the outputs that it names if they are on, and switches none on.
     """
@@ -24,14 +24,24 @@ class ExtRequest(Envelope):
     outputs: dict[str, bool] | None = None
     keep: list[str] | None = None
     injection: Injection | None = None
+    axis_mask: Uint32 = 0
+    source_origin_host_ns: Uint64 = 0
+    deadline_host_ns: Uint64 = 0
+    clock_incarnation: str = ""
 
 
 class ExtAxisDescription(Wire):
-    """`home_position` is what Home calls the drive's reference."""
+    """`home_position` is what Home calls the drive's reference.
+
+    A commissioning jog keeps within `commissioning_velocity`, and within `commissioning_distance`
+    of where it began.
+    """
 
     id: str
     home_position: float
     absolute_encoder: bool
+    commissioning_velocity: float
+    commissioning_distance: float
 
 
 class ExtDescription(Wire):
@@ -88,6 +98,23 @@ class AxisDiagnostics(Wire):
     explanation: str
 
 
+class BusDiagnostics(Wire):
+    """`problem` says why the bus went down, until it is back and the fault is reset.
+
+    The rest is the cycle against the distributed clock, and zero without one. A slip is a SYNC0
+    period that got no frame, or one too many.
+    """
+
+    state: str
+    working_counter: Uint32
+    expected_working_counter: Uint32
+    problem: str
+    clock_locked: bool
+    clock_error_ns: int
+    clock_drift_ppm: float
+    sync_slips: Uint64
+
+
 class Diagnostics(Wire):
     """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`."""
 
@@ -97,4 +124,5 @@ class Diagnostics(Wire):
     faults: list[LatchedFault]
     last_halt: str
     lost_frames: Uint64
+    bus: BusDiagnostics
     axes: list[AxisDiagnostics]
