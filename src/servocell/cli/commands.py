@@ -31,6 +31,7 @@ _COMMANDS = {
         ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
         ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
     ),
+    "Remote control": (("pki", "pki:app", "Make and revoke certificates."),),
     "Test": (("inject", "inject:app", "Cause a fault in a simulated cell."),),
     "Single API calls": (
         ("acquire", "calls:acquire", "Take control, and print the session and generation."),
