@@ -25,6 +25,7 @@ from servocell.contract.wire import (
 from servocell.control.core import Core
 from servocell.control.events import EventLog
 from servocell.control.handles import Handles
+from servocell.control.principal import PRINCIPAL
 from servocell.control.replays import Replays
 from servocell.ipc.messages import Command, News, Notice
 
@@ -48,6 +49,7 @@ class Session:
     ended_by: Cause = Cause.NONE
 
     def __post_init__(self) -> None:
+        self.principal = PRINCIPAL.get()
         self.id = bytes.fromhex(self.token)
         self.capability = struct.unpack_from("2q", hashlib.sha256(self.token.encode()).digest())
 
@@ -85,6 +87,12 @@ class Authority:
         if not self.holds(fence):
             raise self._stale(session, fence)
         return session
+
+    def check_principal(self, *tokens: str) -> None:
+        """A session is of use only to whoever acquired it, even after it has ended."""
+        for token in tokens:
+            if (session := self._sessions.get(token)) and session.principal != PRINCIPAL.get():
+                raise Refusal(Reason.SESSION_PRINCIPAL_MISMATCH)
 
     def command(self, fence: Fenced, operation: Op, **fields: object) -> Command:
         """The only way to a command for the core, so none can skip the fence."""
@@ -270,6 +278,7 @@ class Authority:
                 unknown if well_formed else Reason.CONTROL_SESSION_STALE,
                 "this rt-control did not issue that session; acquire control",
             )
+        self.check_principal(token)
         if session.incarnation != self._core.incarnation or not self._core.connected:
             raise Refusal(Reason.DAEMON_RESTARTED)
         return session

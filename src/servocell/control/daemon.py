@@ -18,6 +18,8 @@ from servocell.contract.wire import Binding
 from servocell.contract.wire.base import MAX_UINT64
 from servocell.control.adapter import Adapter
 from servocell.control.core import BACKEND_NAMES, Core
+from servocell.control.remote.listener import Listener
+from servocell.control.remote.settings import RemoteSettings
 from servocell.control.server import Server
 from servocell.control.uploads import Uploads
 from servocell.ipc.link import CoreLink
@@ -44,21 +46,26 @@ class Settings:
     pair_revision: int
     compiled_config: Path | None = None
     upload_worker: bool = True  # Virtual time cannot wait for another process.
+    remote: RemoteSettings | None = None
 
 
 @dataclass(frozen=True)
 class Daemon:
     adapter: Adapter
     following: asyncio.Task[NoReturn]  # raises CannotServe if another machine's core appears
+    remote: Listener | None
 
 
 @asynccontextmanager
 async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[Daemon]:
-    """Serve until the block ends. Raises CannotServe or OSError where it cannot begin."""
-    _check_pair(settings)
+    """Serve until the block ends. Raises CannotServe, RemoteError or OSError if it cannot."""
     _check_unserved(settings.socket)
     loop = asyncio.get_running_loop()
     async with AsyncExitStack() as undo:
+        remote = Listener(settings.remote, settings.pair_id) if settings.remote else None
+        if remote:
+            undo.push_async_callback(remote.close)
+        _check_pair(settings)
         core = Core(await _first_link(settings, clock), clock)
         undo.callback(lambda: core.link.close())
         machine = core.machine
@@ -89,11 +96,18 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
             server, sock=listening.dup(), backlog=socket.SOMAXCONN
         )
         undo.callback(listener.close)
+        if remote:
+            remote_server = remote.start(adapter)
+            undo.push_async_callback(remote_server.shutdown, _GRACE_S)
+            undo.callback(remote_server.pre_shutdown)
+            undo.push_async_callback(remote.close)
 
         following = asyncio.create_task(_follow(adapter, settings))
         undo.push_async_callback(_inhibit, adapter)
         undo.callback(following.cancel)
-        yield Daemon(adapter, following)
+        if remote:
+            undo.callback(remote_server.lane.shut)
+        yield Daemon(adapter, following, remote)
 
 
 async def _inhibit(adapter: Adapter) -> None:

@@ -10,6 +10,7 @@ from servocell.contract.wire import (
     MAX_COMMAND_BYTES,
     MAX_TRAJECTORY_BYTES,
     REQUEST_SCHEMA,
+    SESSION_HEADER,
     CapabilityState,
     Envelope,
     ExtRequest,
@@ -30,6 +31,7 @@ _ADMITTED = {"schema": str, "operation": str, "session": str, "generation": int}
 async def answer(adapter: Adapter, http: web.BaseRequest, *, extension: bool) -> Reply:
     name = ""
     try:
+        check_named_sessions(adapter, http)
         body = streams.Body(http, MAX_TRAJECTORY_BYTES)
         head = await body.head(MAX_COMMAND_BYTES)
         if len(head) > MAX_COMMAND_BYTES:
@@ -41,12 +43,19 @@ async def answer(adapter: Adapter, http: web.BaseRequest, *, extension: bool) ->
         request = decode_strict(head, ExtRequest if extension else Request)
         name = request.operation
         _check_schema(request.schema)
+        adapter.authority.check_principal(request.session)
         operation = _find(adapter, name, extension)
         if operation is _UPLOAD:
             return await _upload(adapter, request.request_id, body.chunks())
         return await _once(adapter, operation, request, request, request)
     except Refusal as refusal:
         return refused(name, refusal)
+
+
+def check_named_sessions(adapter: Adapter, http: web.BaseRequest) -> None:
+    """On any route, even one that needs no session, another's session is refused."""
+    named = *http.headers.getall(SESSION_HEADER, []), *http.query.getall("session", [])
+    adapter.authority.check_principal(*named)
 
 
 async def _admit_early(adapter: Adapter, prefix: dict[str, Any], body: streams.Body) -> Reply:

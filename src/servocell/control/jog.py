@@ -3,7 +3,7 @@
 import math
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ from servocell.contract.wire import (
 from servocell.control.authority import Authority
 from servocell.control.core import Core
 from servocell.control.evidence import axis_name, explain_refusal
+from servocell.control.principal import PRINCIPAL
 from servocell.ipc.messages import Command, News, Notice
 from servocell.ipc.state import Cell
 
@@ -54,6 +55,7 @@ class JogLane:
         self._judged_ns = core.link.state().jog.observed_ns
         self._latest = self._latest_refusal = JogIngressRefusal(0, JogReason.NONE, 0)
         self._refused = [0] * JOG_REASON_SLOTS
+        self.on_core_refusal: Callable[[int, JogReason], None] | None = None
         core.listeners.append(self._hear)
 
     async def clock(self) -> LocalJogClock:
@@ -115,11 +117,41 @@ class JogLane:
         frame = JogFrame.from_buffer_copy(data)
         return self._record(frame.source_sequence, self._admit(frame, now_ns), now_ns)
 
+    def offer_mapped(self, frame: JogFrame, origin_ns: int, deadline_ns: int) -> JogReason:
+        """Like `offer`, for a frame whose times were on another clock.
+
+        The core takes origins only in rising order, but a cautious estimate can fall before Begin
+        or the last one. It is then moved up, which leaves the deadline as it is.
+        """
+        now_ns = self._core.clock()
+        if self._jog:
+            origin_ns = min(max(origin_ns, self._jog.input.origin_ns + 1), now_ns)
+        frame.clock_incarnation[:] = self._clock_id
+        frame.origin_host_ns, frame.deadline_host_ns = origin_ns, deadline_ns
+        return self._record(frame.source_sequence, self._admit(frame, now_ns), now_ns)
+
+    def is_open(self, generation: int) -> bool:
+        jog = self._current()
+        return jog is not None and jog.input.handle == generation == self._open_generation
+
+    def count(self, sequence: int, reason: JogReason) -> None:
+        """A refusal by the transport itself."""
+        self._record(sequence, reason, self._core.clock())
+
+    def hear_verdict(self) -> None:
+        """The core sends no notice of an input that it refuses."""
+        if self._core.connected:
+            self._count_core_refusal(self._core.link.state())
+
     def _admit(self, frame: JogFrame, now_ns: int) -> JogReason:
         session, jog = self._authority.owner, self._current()
         if frame.reserved:
             return JogReason.INVALID_VECTOR
-        if not session or bytes(frame.session_id) != session.id:
+        if (
+            not session
+            or bytes(frame.session_id) != session.id
+            or session.principal != PRINCIPAL.get()
+        ):
             return JogReason.WRONG_IDENTITY
         if frame.grant_generation != self._authority.generation:
             return JogReason.INVALID_GENERATION
@@ -162,6 +194,8 @@ class JogLane:
             self._judged_ns = jog.observed_ns
             if jog.update_reason not in _ACCEPTED:
                 self._record(jog.observed_sequence, JogReason(jog.update_reason), jog.observed_ns)
+                if self.on_core_refusal:
+                    self.on_core_refusal(jog.observed_sequence, JogReason(jog.update_reason))
 
     def _record(self, sequence: int, reason: JogReason, now_ns: int) -> JogReason:
         slot = reason if reason < JOG_REASON_SLOTS else JogReason.NOT_READY

@@ -5,11 +5,13 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from enum import IntEnum
 from pathlib import Path
 from typing import NoReturn
@@ -18,6 +20,7 @@ import uvloop
 
 from servocell.control.core import BACKEND_NAMES
 from servocell.control.daemon import CannotServe, Settings, serve
+from servocell.control.remote.settings import RemoteError, RemoteSettings
 from servocell.ipc.ownership import SocketTaken
 
 _RUN = Path("/run/rosie-rt-core")
@@ -27,20 +30,32 @@ _log = logging.getLogger(__name__)
 class Exit(IntEnum):
     STOPPED = 0
     FAILED = 1
+    REMOTE_FAILED = 2
     SOCKET_TAKEN = 3
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """argparse's own status, 2, is reserved for a remote listener that cannot start."""
-        self.exit(Exit.FAILED, f"{self.format_usage()}{self.prog}: {message}\n")
+        status = Exit.REMOTE_FAILED if "--remote-" in message else Exit.FAILED
+        self.exit(status, f"{self.format_usage()}{self.prog}: {message}\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    settings = Settings(**vars(_parser().parse_args(arguments)))
+    flags = vars(_parser().parse_args(arguments))
+    remote = RemoteSettings(
+        **{f.name: flags.pop(f"remote_{f.name}") for f in fields(RemoteSettings)}
+    )
+    settings = Settings(**flags, remote=remote if remote.listen else None)
+    # Both listeners' connections together can pass the usual soft limit of 1024 files.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     logging.basicConfig(format="rt-control: %(message)s")
     try:
         uvloop.run(_run(settings))
+    except RemoteError as error:
+        _log.error("%s", error)
+        return Exit.REMOTE_FAILED
     except (CannotServe, OSError) as error:
         _log.error("%s", error)
         return Exit.SOCKET_TAKEN if isinstance(error, SocketTaken) else Exit.FAILED
@@ -80,6 +95,21 @@ def _parser() -> argparse.ArgumentParser:
         default=os.environ.get("ROSIE_RT_COMPILED_CONFIG") or None,
         help="the folder from `rtctl compile`, whose robot description is served",
     )
+    add = parser.add_argument_group("remote control, over mutual TLS").add_argument
+    add("--remote-listen", default="", metavar="HOST:PORT", help="loopback without a HOST")
+    for name, what in (
+        ("ca", "the cell's CA certificate"),
+        ("cert", "the server's certificate"),
+        ("key", "the server's key"),
+        ("crl", "the CA's revocation list"),
+    ):
+        add(f"--remote-{name}", default="", metavar="PEM", help=what)
+    for name, what in (
+        ("max-uncertainty-ns", "how loosely a sender's clock may be known"),
+        ("drift-ppb", "how far its rate may differ from the host's"),
+        ("calibration-max-age-ns", "how long a calibration lasts"),
+    ):
+        add(f"--remote-jog-{name}", type=int, default=0, metavar="N", help=f"{what}; 0 is no jog")
     return parser
 
 

@@ -201,7 +201,7 @@ OPERATIONS = (
     Operation(
         "update_jog",
         "Send a jog velocity as a 224-byte frame.",
-        other_transport="jog.sock datagram",
+        other_transport="jog.sock datagram or WSS /v1/jog",
     ),
     Operation(
         "end_jog",
@@ -263,6 +263,13 @@ OPERATIONS = (
         "/v1/ext/diagnostics",
         status.diagnostics,
         wire.Diagnostics,
+    ),
+    _read(
+        "ext_jog_status",
+        "`jog_status`, at a path that is no WebSocket on the remote listener.",
+        "/v1/ext/jog",
+        lambda adapter: adapter.jog.status(),
+        wire.JogObservation,
     ),
     Operation(
         "openapi",

@@ -27,11 +27,7 @@ def _span(first: Reason, last: Reason) -> list[Reason]:
 
 
 UNREACHABLE = {
-    "They belong to the TLS listener and its WebSocket, which servocell does not have yet.": [
-        Reason.SESSION_PRINCIPAL_MISMATCH,
-        *_span(Reason.JOG_SESSION_OR_SEQUENCE_STALE, Reason.INVALID_CLOSE_REASON),
-        *_span(Reason.REMOTE_PAIR_ID_REQUIRED, Reason.REMOTE_CLIENT_REVOKED),
-    ],
+    "One loop publishes every jog input, so none has to wait.": [Reason.JOG_PUBLISHER_BUSY],
     "It takes 2⁶³ grants.": [Reason.APPLICATION_GENERATION_EXHAUSTED],
     "The compiler refuses such a machine.": [Reason.INVALID_DENSE_AXIS_MAP],
     "Only a client raises it; the server sends an `events_dropped` event.": [
@@ -192,7 +188,8 @@ def _reasons_page() -> str:
         "A refusal's `error` starts with one of these labels, or is a free-form diagnostic.",
         _statuses(),
         f"The `{wire.EXPLANATION_HEADER}` header names the axis and the gate.",
-        "A few labels are not refusals: they appear in Status, or end rt-control as it starts.",
+        "Some labels are not refusals: they appear in Status, end rt-control as it starts, explain",
+        "a failed TLS handshake in its log, or stand for a WebSocket close code.",
         "",
         "| Reason | Meaning | What to do |",
         "|---|---|---|",

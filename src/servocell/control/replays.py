@@ -6,11 +6,12 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from servocell.contract.reasons import Reason, Refusal
+from servocell.control.principal import PRINCIPAL
 from servocell.control.replies import Reply
 
 KEPT_OUTCOMES = 256
 
-_Entry = tuple[object, asyncio.Future[Reply]]
+_Entry = tuple[object, asyncio.Future[Reply], str]  # payload, reply and principal
 
 
 class Replays:
@@ -33,11 +34,13 @@ class Replays:
         self, request_id: str, payload: object, act: Callable[[], Awaitable[Reply]]
     ) -> Reply:
         if known := self._running.get(request_id) or self._finished.get(request_id):
+            if known[2] != PRINCIPAL.get():
+                raise Refusal(Reason.SESSION_PRINCIPAL_MISMATCH)
             if known[0] != payload:
                 raise Refusal(Reason.REQUEST_ID_CONFLICT)
             return await asyncio.shield(known[1])
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._running[request_id] = payload, reply
+        self._running[request_id] = payload, reply, PRINCIPAL.get()
         try:
             reply.set_result(await act())
         finally:

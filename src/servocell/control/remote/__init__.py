@@ -1,0 +1,1 @@
+"""The mutual-TLS listener and its WebSocket jog lane."""
