@@ -9,6 +9,10 @@ from servocell.control import reference
 from servocell.control.operations import OPERATIONS
 
 
+def module_name(path):
+    return ".".join(path.relative_to(Path(__file__).parents[2]).with_suffix("").parts)
+
+
 def test_the_committed_documents_are_current():
     stale = [path for path, text in reference.documents().items() if path.read_bytes() != text]
     assert not stale, "run `python -m servocell.control.reference`"
@@ -28,8 +32,8 @@ def test_the_openapi_document_has_every_operation_and_no_dangling_reference():
 def test_every_reason_is_either_provoked_or_listed_as_unreachable():
     provoked = {
         reason
-        for path in Path(__file__).parent.glob("test_*.py")
-        for test in vars(importlib.import_module(f"tests.control.{path.stem}")).values()
+        for path in Path(__file__).parent.rglob("test_*.py")
+        for test in vars(importlib.import_module(module_name(path))).values()
         for reason in getattr(test, "provokes", ())
     }
     listed = {reason for reasons in reference.UNREACHABLE.values() for reason in reasons}

@@ -71,3 +71,11 @@ async def test_malformed_http_is_refused_and_harms_nothing():
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.1)
         await api.do("arm")
+
+
+async def test_a_client_that_never_takes_its_replies_is_cut_off(monkeypatch):
+    monkeypatch.setattr(streams, "REPLY_TIMEOUT_S", 1)
+    request = b"GET /v1/ext/openapi.json HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    async with served() as api, api.raw(request * 30) as (reader, _):
+        await asyncio.sleep(1.1)
+        assert 0 < (await reader.read()).count(b"HTTP/1.1 200") < 30

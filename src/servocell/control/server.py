@@ -132,6 +132,8 @@ class Server(web.Server):
         # One read in each turn of the loop, so that a command never queues behind a crowd of them.
         await self._reading.acquire()
         asyncio.get_running_loop().call_soon(self._reading.release)
+        if not request.transport:
+            return web.Response()  # It left while it waited.
         try:
             envelope.check_named_sessions(self._adapter, request)
             result = await handle(self._adapter, request)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -14,7 +14,7 @@ from servocell.contract.wire.base import MAX_UINT64
 READ_TIMEOUT_S = 30
 WRITE_TIMEOUT_S = 5
 REPLY_TIMEOUT_S = 65
-PIECE_BYTES = 1 << 18
+PIECE_BYTES = 1 << 16
 
 _CHECK_INTERVAL_S = 0.02
 
@@ -96,11 +96,17 @@ async def streaming(
 ) -> AsyncIterator[web.StreamResponse]:
     """A reader that leaves, stalls or takes longer than `timeout_s` is cut off quietly."""
     response = web.StreamResponse(headers=headers)
+    with suppress(ConnectionError):  # The first write then fails too.
+        await response.prepare(request)
     try:
         async with asyncio.timeout(timeout_s):
-            await response.prepare(request)
             yield response
-    except (TimeoutError, ConnectionError):
+            # Until its last piece has gone, the caller's quota must still count this reader.
+            async with asyncio.timeout(WRITE_TIMEOUT_S):
+                await request.writer.drain()
+    except (TimeoutError, ConnectionError) as error:
+        # These can be part of a cycle, which would keep what was being sent until a collection.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
         if request.transport:
             request.transport.abort()
 

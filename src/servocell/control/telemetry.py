@@ -18,7 +18,8 @@ from servocell.ipc.link import CoreLink
 from servocell.ipc.ring import RECORD_BYTES
 
 MAX_STREAMS = 16
-MAX_LARGE_BATCHES = 4  # of up to 22 MB each; further readers get small ones meanwhile
+MAX_BATCHES = 16  # being sent at once, apart from the streams'
+MAX_LARGE_BATCHES = 2  # of up to 22 MB each; further readers get small ones meanwhile
 SMALL_BATCH_RECORDS = 48
 FLUSH_INTERVAL_S = 0.02
 
@@ -31,6 +32,7 @@ class Telemetry:
         self._core = core
         self._adapter_incarnation = adapter_incarnation
         self._streams = streams.Quota(MAX_STREAMS)
+        self._batches = streams.Quota(MAX_BATCHES)
         self._large_batches = streams.Quota(MAX_LARGE_BATCHES)
         # One thread, so that however many download, they take one CPU from the loop and the cycle.
         self._worker = ThreadPoolExecutor(1, "telemetry")
@@ -42,7 +44,7 @@ class Telemetry:
         link, after = self._locate(request)
         encodings = ",".join(request.headers.getall("Accept-Encoding", [])).split(",")
         gzipped = "gzip" in map(str.strip, encodings)
-        with self._allowance(link, after) as limit:
+        with self._batches.taken(Reason.TELEMETRY_BUSY), self._allowance(link, after) as limit:
             header, records = await self._read(link, after, limit)
             headers = {**_HEADERS, "Vary": "Accept-Encoding"}
             if gzipped:

@@ -15,6 +15,8 @@ from servocell.ipc.memory import fence
 
 RECORD_BYTES = size_of(CycleRecord)
 
+_MAX_HEAP_BYTES = 1 << 20
+
 
 class RingShape(NamedTuple):
     capacity: int
@@ -60,7 +62,7 @@ class RingReader:
         newest = self.newest()
         fence()
         first = max(after + 1, newest - self._shape.capacity + 1)
-        records = np.zeros((min(limit, newest - first + 1), RECORD_BYTES), np.uint8)
+        records = _blank_records(min(limit, newest - first + 1))
         start = first % self._shape.slots
         before_wrap = self._rows[start : start + len(records)]
         records[: len(before_wrap), : self._shape.width] = before_wrap
@@ -70,3 +72,10 @@ class RingReader:
         fence()
         overwritten = max(0, self.newest() - self._shape.capacity + 1 - first)
         return Span(first + overwritten - after - 1, records[overwritten:])
+
+
+def _blank_records(count: int) -> NDArray[np.uint8]:
+    """Many get pages of their own, since malloc would keep them after they had been freed."""
+    if (size := count * RECORD_BYTES) <= _MAX_HEAP_BYTES:
+        return np.zeros((count, RECORD_BYTES), np.uint8)
+    return np.ndarray((count, RECORD_BYTES), np.uint8, mmap.mmap(-1, size, mmap.MAP_PRIVATE))

@@ -15,7 +15,7 @@ from servocell import pki
 from servocell.contract.reasons import Reason
 from servocell.control.remote.settings import RemoteError, RemoteSettings
 
-MAX_FILE_BYTES = 1 << 20  # a CRL of some 20,000 entries; parsing one holds the GIL
+MAX_FILE_BYTES = 1 << 17  # a CRL of some 4,000 entries; parsing more would hold the GIL too long
 
 _MALFORMED = (
     ValueError,

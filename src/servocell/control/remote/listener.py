@@ -136,11 +136,11 @@ class Listener:
                 _log.warning("%s", sentence)
             await asyncio.sleep(EXPIRY_CHECK_S)
 
-    def _report(self, message: str, detail: str = "", quiet_s: float = QUIET_S) -> None:
+    def _report(self, message: str, detail: str = "", quiet_s: float = 0) -> None:
         """Strangers must not be able to fill the log, or stall the loop by filling its pipe."""
         now = self._loop.time()
         if now >= self._quiet_until.get(message, now):
-            self._quiet_until[message] = now + quiet_s
+            self._quiet_until[message] = now + (quiet_s or QUIET_S)
             _log.warning("%s%s", message, detail)
 
     async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:

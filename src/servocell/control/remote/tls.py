@@ -76,6 +76,7 @@ class TlsTransport(asyncio.Transport, asyncio.Protocol):
         if self._lingering:
             self._lingering.cancel()
         self._protocol.connection_lost(exc)
+        del self._tls  # Its buffers must not wait for the collector to find this cycle.
 
     def pause_writing(self) -> None:
         self._protocol.pause_writing()
@@ -119,5 +120,5 @@ class TlsTransport(asyncio.Transport, asyncio.Protocol):
         return self._socket.get_extra_info(name, default)
 
     def _flush(self) -> None:
-        if self._tls.outgoing.pending and not self.is_closing():
+        if not self.is_closing() and self._tls.outgoing.pending:
             self._socket.write(self._tls.outgoing.read())
