@@ -21,14 +21,15 @@ class RunningCell(NamedTuple):
 
 
 @contextmanager
-def running_cell(config=None, env=None):
+def running_cell(config=None, env=None, control_flags=()):
     """`config` is a machine file, or None for the built-in cell. `env` adds to the environment.
 
     A test may kill either daemon: the other one runs on until the block ends.
     """
     compilation = compile_file(Path(config)) if config else builtin_cell()
     added = {name: str(value) for name, value in (env or {}).items()}
-    with launch(compilation, env=clean_environment() | added) as daemons:
+    environment = clean_environment() | added
+    with launch(compilation, control_flags=control_flags, env=environment) as daemons:
         eventually(daemons.serving)
         yield RunningCell(daemons.socket, daemons.core.pid, daemons.control.pid, daemons.folder)
 

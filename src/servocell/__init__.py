@@ -31,6 +31,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from servocell import aio as aio
     from servocell.client.api import Api as Api
     from servocell.client.axes import Axes as Axes
     from servocell.client.cell import Cell as Cell
@@ -55,6 +56,8 @@ else:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name == "aio":
+            return import_module(f"{__name__}.aio")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -2,12 +2,12 @@ import pytest
 
 import servocell
 from tests.client.rig import LEASE_MS, MACHINE
-from tests.daemons import running_cell
+from tests.remote import remote_cell
 
 
 @pytest.fixture(scope="module")
 def daemons():
-    with running_cell(MACHINE) as running:
+    with remote_cell(MACHINE) as running:
         yield running
 
 

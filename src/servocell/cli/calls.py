@@ -17,7 +17,7 @@ from servocell.cli.joints import Value, per_axis
 from servocell.cli.options import DEFAULT_CALL, Call, Fenced, Uint32, Uint64
 from servocell.client.api import Api
 from servocell.client.errors import Error
-from servocell.client.lease import RENEWALS_PER_LEASE
+from servocell.client.link import RENEWALS_PER_LEASE
 from servocell.client.replies import data_of
 from servocell.contract import wire
 from servocell.contract.jog import JogFrame
@@ -247,6 +247,8 @@ def update_jog(*velocity: Value, jog_generation: Uint64, sequence: Uint64, link:
         frame.clock_incarnation[:] = bytes.fromhex(incarnation)
         frame.velocity[: len(rates)] = rates.tolist()
         cell.api.update_jog(frame)
+        if link.remote:  # The jog ends with the connection.
+            time.sleep(max(0, deadline_ns - origin_ns) / 1e9)
 
 
 def end_jog(*, jog_generation: Uint64, link: Fenced) -> None:

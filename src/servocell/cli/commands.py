@@ -31,7 +31,10 @@ _COMMANDS = {
         ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
         ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
     ),
-    "Remote control": (("pki", "pki:app", "Make and revoke certificates."),),
+    "Remote control": (
+        ("pki", "pki:app", "Make and revoke certificates."),
+        ("linkcheck", "linkcheck:linkcheck", "Measure the link, and propose jog settings."),
+    ),
     "Test": (("inject", "inject:app", "Cause a fault in a simulated cell."),),
     "Single API calls": (
         ("acquire", "calls:acquire", "Take control, and print the session and generation."),

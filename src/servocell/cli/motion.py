@@ -1,5 +1,6 @@
 """Moving, jogging and recovering from the command line."""
 
+import os
 import sys
 import time
 
@@ -55,7 +56,12 @@ def move(
                 moving.outcome = pose(robot, target)
 
 
-def jog(*velocity: Value, duration: Seconds | None = None, link: Driving = DEFAULT_DRIVING) -> None:
+def jog(
+    *velocity: Value,
+    duration: Seconds | None = None,
+    lifetime: Seconds | None = None,
+    link: Driving = DEFAULT_DRIVING,
+) -> None:
     """Take control, home if needed, power on, move at a velocity, slow to a stop, release.
 
     Parameters
@@ -65,24 +71,34 @@ def jog(*velocity: Value, duration: Seconds | None = None, link: Driving = DEFAU
         or m/s unless deg or mm is appended.
     duration
         Seconds to move for. Without it, the axes move only while an arrow key is held.
+    lifetime
+        Seconds that each input counts for (0.1, or 0.15 with keys). A slow link needs more.
     """
-    if duration is None and not (sys.stdin and sys.stdin.isatty()):
-        raise Failure("A jog needs an end: give --duration SECONDS, or run it in a terminal")
+    if duration is None and not (os.name == "posix" and sys.stdin and sys.stdin.isatty()):
+        raise Failure("A jog needs an end: give --duration SECONDS, or run it in a Unix terminal")
     with link.cell() as cell:
         rates = per_axis(cell.axes, velocity)
-        lifetime_s = min(_KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
+        key_lifetime_s = min(_KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
         with link.homed(cell, "jog") as robot:
             power_on(robot, link.json)
             with step("Jog", link.json) as jogging:
                 if duration is None:
-                    _jog_by_key(robot, rates, lifetime_s, jogging)
+                    _jog_by_key(robot, rates, lifetime or key_lifetime_s, jogging)
                 else:
-                    jog_for(robot, rates, duration, jogging)
+                    jog_for(robot, rates, duration, jogging, lifetime)
                 jogging.outcome = f"{pose(robot, rates)}  {jogging.outcome}"
 
 
-def jog_for(robot: Robot, rates: dict[str, float], duration_s: float, jogging: Step) -> None:
-    with robot.jog() as lane:
+def jog_for(
+    robot: Robot,
+    rates: dict[str, float],
+    duration_s: float,
+    jogging: Step,
+    lifetime_s: float | None = None,
+) -> None:
+    with robot.jog(lifetime=lifetime_s) as lane:
+        if not lane.set(rates):  # Beginning took too long for it, as it does on a slow link.
+            lane.set(rates)
         end = time.monotonic() + duration_s
         while (left_s := end - time.monotonic()) > 0:
             lane.set(rates)
@@ -103,6 +119,7 @@ def _jog_by_key(robot: Robot, rates: dict[str, float], lifetime_s: float, joggin
                 sign, remark = 1 if key == Key.FORWARD else -1, ""
                 try:
                     lane.set({name: sign * rate for name, rate in rates.items()})
+                    lane.confirm()  # A refusal belongs to this key, not to the next.
                 except Refused as refusal:
                     if refusal.reason != Reason.OUTSIDE_LIMITS_OUTWARD:
                         raise

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, Token, validators
 
+from servocell.cli.failure import Failure
 from servocell.cli.output import plain, say_fields, say_json
 from servocell.client.api import DEFAULT_TIMEOUT_S
 from servocell.client.cell import Cell, connect
@@ -38,6 +39,18 @@ class Link:
     socket: Annotated[Path | None, Parameter(group=_CONNECTION)] = None
     """The cell's control socket. A live cell moves only if it is named here."""
 
+    remote: Annotated[str | None, Parameter(group=_CONNECTION)] = None
+    """A cell on another machine, as https://HOST:PORT. It needs --ca, --cert and --key."""
+
+    ca: Annotated[Path | None, Parameter(group=_CONNECTION)] = None
+    """The remote cell's CA certificate."""
+
+    cert: Annotated[Path | None, Parameter(group=_CONNECTION)] = None
+    """This client's certificate."""
+
+    key: Annotated[Path | None, Parameter(group=_CONNECTION)] = None
+    """This client's key."""
+
     json: Annotated[bool, Parameter(group=_CONNECTION)] = False
     """Print one line of JSON for each result."""
 
@@ -47,7 +60,7 @@ class Link:
     @contextmanager
     def cell(self) -> Iterator[Cell]:
         try:
-            with connect(self.socket, timeout=self.timeout) as cell:
+            with self._connect() as cell:
                 yield cell
         except Error as error:
             if self.json:
@@ -55,6 +68,15 @@ class Link:
                 cause = {"reason": error.reason, "explanation": error.explanation}
                 say_json({"error": error.reason, **(reply or {}), **cause})
             raise
+
+    def _connect(self) -> Cell:
+        given = [option is not None for option in (self.remote, self.ca, self.cert, self.key)]
+        if not any(given):
+            return connect(self.socket, timeout=self.timeout)
+        if self.socket or not all(given):
+            raise Failure("Give either --socket, or all of --remote, --ca, --cert and --key")
+        address = self.remote if "://" in f"{self.remote}" else f"https://{self.remote}"
+        return connect(address, ca=self.ca, cert=self.cert, key=self.key, timeout=self.timeout)
 
     def report(self, result: object) -> None:
         """A reply's `data`, or for want of any, its receipt."""

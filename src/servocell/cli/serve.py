@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from servocell.cli.failure import Failure
 from servocell.cli.output import say, warn
+from servocell.cli.remote import NO_LISTENER, Listener
 from servocell.config.compiler import Compilation, builtin_cell, compile_file
 
 Flag = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -23,6 +24,7 @@ def up(
     backend: str | None = None,
     profiles: Path | None = None,
     core_socket: Path | None = None,
+    listener: Listener = NO_LISTENER,
 ) -> None:
     """Run rt-core and rt-control on simulated drives until interrupted.
 
@@ -46,6 +48,7 @@ def up(
 
     if backend not in (None, "simulation"):
         raise Failure(f"--backend {backend}: 'rtctl up' has only the backend 'simulation'")
+    control_flags = *listener.flags(), *control_flags
     compilation = load_machine(config, profiles)
     machine = compilation.machine
     if machine.backend == "live" and not backend:
@@ -67,6 +70,10 @@ def up(
             say(f"  Shell   rtctl status{option}")
             say(f"  Python  servocell.connect({repr(str(path)) if socket else ''})")
             say(f"  HTTP    curl --unix-socket {shlex.quote(str(path))} http://localhost/v1/status")
+            if listener.remote_listen:
+                say(f"  Remote  mutual TLS at {listener.remote_listen}")
+                say(f"          {' '.join(listener.jog_flags())}")
+                say("          'rtctl linkcheck' proposes these three values for your link.")
             say("Press Ctrl-C to stop it.")
         daemons.watch()
 

@@ -1,28 +1,30 @@
 """The HTTP API, one call for each operation. Nothing here renews, waits or retries."""
 
-import hashlib
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from http import HTTPStatus
 from types import NoneType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from servocell.client import replies
 from servocell.client.errors import Refused, TransportError
-from servocell.client.glance import Glance
-from servocell.client.lane import DatagramLane
-from servocell.client.telemetry import TelemetryBatch, read_batch, read_batches
-from servocell.client.trajectory import Trajectory
-from servocell.client.transport import Request, Transport, UnixEndpoint
+from servocell.client.transport import Endpoint, Request, Transport
 from servocell.contract import wire
 from servocell.contract.injection import Injection
-from servocell.contract.jog import JOG_SOCKET_NAME, JogFrame
 from servocell.contract.wire import Fence, Grant, HandleRecord, Identity, RecoveryStatus, Response
 from servocell.contract.wire.ext import Diagnostics, ExtDescription, ExtRequest
+
+if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
+    from servocell.client.glance import Glance
+    from servocell.client.lane import FrameSender
+    from servocell.client.telemetry import TelemetryBatch
+    from servocell.client.trajectory import Trajectory
+    from servocell.contract.jog import JogFrame
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ DEFAULT_TIMEOUT_S = 10.0
 SIMULATION = "simulation"
 _LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
 _LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
+_URGENT = {"stop", "halt"}
 _EXTENSIONS = {"set_outputs", "inject"}
 _HARMLESS = {"stop", "halt", "release", "io_disarm", "recovery_status", "inject"}
 
@@ -42,26 +45,33 @@ class Api:
     """
 
     def __init__(
-        self, endpoint: UnixEndpoint, *, named: bool = True, timeout: float = DEFAULT_TIMEOUT_S
+        self, endpoint: Endpoint, *, named: bool = True, timeout: float = DEFAULT_TIMEOUT_S
     ) -> None:
         if not 0 < timeout <= 1e6:
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         self.endpoint = endpoint
         self.named = named
         self.timeout = timeout
-        self._transport = Transport(endpoint)
-        self._lane = DatagramLane(endpoint.path.with_name(JOG_SOCKET_NAME), timeout)
+        self.transport = Transport(endpoint)
+        self._urgent = Transport(endpoint)
+        self._frames: FrameSender | None = None
         self._simulated_session = ""
 
-    def apart(self, timeout: float) -> "Api":
+    def apart(self, timeout: float) -> Api:
         """The same cell, on connections of its own."""
         twin = Api(self.endpoint, named=self.named, timeout=timeout)
         twin._simulated_session = self._simulated_session
         return twin
 
     def close(self) -> None:
-        self._transport.close()
-        self._lane.close()
+        self.transport.close()
+        self._urgent.close()
+        if self._frames:
+            self._frames.close()
+
+    def stand_by(self) -> None:
+        """Have a connection ready for Stop and Halt, for the next MAX_IDLE_S."""
+        self._urgent.exchange(Request("/v1/jog/clock"), self.timeout)
 
     # Observation
 
@@ -73,6 +83,8 @@ class Api:
 
     def glance(self) -> Glance:
         """`status`, decoded only in part."""
+        from servocell.client.glance import Glance
+
         return self._read("/v1/status", Glance)
 
     def describe_ext(self) -> ExtDescription:
@@ -85,7 +97,7 @@ class Api:
         return self._read("/v1/jog/clock", wire.LocalJogClock)
 
     def jog_status(self) -> wire.JogObservation:
-        return self._read("/v1/jog", wire.JogObservation)
+        return self._read("/v1/jog" if self.endpoint.local else "/v1/ext/jog", wire.JogObservation)
 
     def jog_ingress(self) -> wire.JogIngressObservation:
         return self._read("/v1/jog/ingress", wire.JogIngressObservation)
@@ -97,14 +109,20 @@ class Api:
         yield from replies.events_of(self._stream(f"/v1/events/stream?after={after:d}", None))
 
     def telemetry(self, after: int = 0) -> TelemetryBatch:
+        from servocell.client.telemetry import read_batch
+
         return read_batch(self._download(f"/v1/telemetry?after={after:d}"), after)
 
     def telemetry_stream(self, after: int = 0) -> Generator[TelemetryBatch, None, None]:
+        from servocell.client.telemetry import read_batches
+
         chunks = self._stream(f"/v1/telemetry/stream?after={after:d}", self.timeout)
         yield from read_batches(chunks, after)
 
     def resource(self, sha256: str) -> bytes:
         """The bytes with this digest, checked against it."""
+        import hashlib
+
         if not re.fullmatch("[0-9a-f]{64}", sha256):
             raise Refused("resource_unknown", f"{sha256!r} is not 64 lower-case hex digits.")
         content = self._download(f"/v1/resources/{sha256}")
@@ -231,9 +249,15 @@ class Api:
         )
 
     def update_jog(self, frame: JogFrame) -> None:
-        """There is no reply: see `jog_status` and `jog_ingress`."""
+        """Its times are the cell's. There is no reply: see `jog_status` and `jog_ingress`.
+
+        A remote cell ends the jog when this client is closed.
+        """
+        from servocell.client.lane import frame_sender
+
         self._require_named(bytes(frame.session_id).hex())
-        self._lane.send(frame)
+        self._frames = self._frames or frame_sender(self)
+        self._frames.send(frame)
 
     def end_jog(
         self, fence: Fence, jog_generation: int, *, request_id: str | None = None
@@ -264,6 +288,8 @@ class Api:
         *,
         request_id: str | None = None,
     ) -> Response[HandleRecord]:
+        from servocell.client.trajectory import Trajectory
+
         encoded = points.encode() if isinstance(points, Trajectory) else [_encode(points)]
         return self._command(
             "prepare_trajectory",
@@ -308,7 +334,7 @@ class Api:
         return self.command("start_program", fence, request_id, identity=identity)
 
     def command(
-        self, operation: str, fence: Fence | None, request_id: str | None = None, **fields: Any
+        self, /, operation: str, fence: Fence | None, request_id: str | None = None, **fields: Any
     ) -> Response[None]:
         """Any command whose reply has no data, including the reserved `abort` and `readiness`."""
         return self._command(operation, fence, request_id, NoneType, **fields)
@@ -339,7 +365,9 @@ class Api:
             body = [body[0][:-1] + b',"points":' + encoded_points[0], *encoded_points[1:], b"}"]
         path = "/v1/ext/control" if extension else "/v1/control"
         timeout = max(self.timeout, _LONG_TIMEOUT_S if operation in _LONG_OPERATIONS else 0)
-        return self._call(Request(path, body, {"Content-Type": "application/json"}), data, timeout)
+        request = Request(path, body, {"Content-Type": "application/json"}, operation == "home")
+        transport = self._urgent if operation in _URGENT else self.transport
+        return replies.response_of(transport.exchange(request, timeout), data)
 
     def _require_named(self, session: str) -> None:
         """A session cannot outlive its cell, so one look at the backend serves all its calls."""
@@ -353,16 +381,16 @@ class Api:
         self._simulated_session = session
 
     def _call(self, request: Request, data: type[T], timeout: float) -> Response[T]:
-        return replies.response_of(self._transport.exchange(request, timeout), data)
+        return replies.response_of(self.transport.exchange(request, timeout), data)
 
     def _read(self, path: str, data: type[T]) -> T:
         return replies.data_of(self._call(Request(path), data, self.timeout))
 
     def _download(self, path: str) -> bytes:
-        return replies.body_of(self._transport.exchange(Request(path), self.timeout))
+        return replies.body_of(self.transport.exchange(Request(path), self.timeout))
 
     def _stream(self, path: str, silence: float | None) -> Generator[bytes, None, None]:
-        for reply in self._transport.stream(Request(path), self.timeout, silence):
+        for reply in self.transport.stream(Request(path), self.timeout, silence):
             if reply.status == HTTPStatus.OK or reply.complete:
                 yield replies.body_of(reply)
         raise TransportError(f"The cell at {self.endpoint} ended the stream.")
@@ -373,6 +401,8 @@ def _encode(value: object) -> bytes:
 
 
 def _plain(value: object) -> object:
+    import numpy as np
+
     if not isinstance(value, np.ndarray | np.generic):
         raise ValueError(f"A command cannot hold {value!r}.")
     return value.tolist()

@@ -1,36 +1,57 @@
 """A cell: everything that needs no control, and the way to take control."""
 
+from __future__ import annotations
+
 import os
 import weakref
 from collections.abc import Generator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from servocell.client.address import find_socket
 from servocell.client.api import DEFAULT_TIMEOUT_S, Api
-from servocell.client.axes import Axes, Vector
 from servocell.client.closing import Closing
 from servocell.client.errors import Refused
 from servocell.client.faults import Injector
-from servocell.client.robot import Robot
-from servocell.client.session import Session
-from servocell.client.telemetry import TelemetryBatch
 from servocell.client.transport import UnixEndpoint
 from servocell.contract import wire
 from servocell.contract.reasons import Reason
 from servocell.contract.wire.ext import Diagnostics
 
+if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
+    from servocell.client.axes import Axes, Vector
+    from servocell.client.robot import Robot
+    from servocell.client.telemetry import TelemetryBatch
+
 
 def connect(
-    address: str | os.PathLike[str] | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
-) -> "Cell":
-    """The cell whose control socket is at `address`. The first call makes the connection.
+    address: str | os.PathLike[str] | None = None,
+    *,
+    ca: str | os.PathLike[str] | None = None,
+    cert: str | os.PathLike[str] | None = None,
+    key: str | os.PathLike[str] | None = None,
+    timeout: float = DEFAULT_TIMEOUT_S,
+) -> Cell:
+    """The cell at `address`: a control socket, or `https://HOST:PORT`. The first call connects.
 
+    A remote cell needs the files of its `ca`, and of this client's `cert` and `key`.
     With no address it is the one that `rtctl up` started, else the installed one; and then it can
     be moved only if it is a simulation. `timeout` is how long a call waits for an answer.
     """
+    if isinstance(address, str) and address.lower().startswith("https://"):
+        from servocell.client.tls import TlsEndpoint
+
+        if ca is None or cert is None or key is None:
+            raise ValueError("A remote cell needs ca, cert and key, from 'rtctl pki issue-client'.")
+        return Cell(Api(TlsEndpoint(address, ca, cert, key), timeout=timeout))
     if address is not None and ("://" in os.fspath(address) or not Path(address).name):
-        raise ValueError(f"The address must be the path of a control socket, not {address!r}.")
+        raise ValueError(
+            f"The address must be the path of a control socket or https://HOST:PORT, "
+            f"not {address!r}."
+        )
+    if (ca, cert, key) != (None, None, None):  # The caller may not mean this machine's cell.
+        raise ValueError("ca, cert and key go with an address such as https://HOST:PORT.")
     path = find_socket() if address is None else Path(address).expanduser()
     return Cell(Api(UnixEndpoint(path), named=address is not None, timeout=timeout))
 
@@ -75,6 +96,8 @@ class Cell(Closing):
     @property
     def axes(self) -> Axes:
         """Names and limits, read afresh."""
+        from servocell.client.axes import Axes
+
         return Axes(self.describe().axes)
 
     @property
@@ -163,6 +186,9 @@ class Cell(Closing):
         keeps power should this process die or freeze. A pair or digest that is given must be the
         cell's, or control is refused.
         """
+        from servocell.client.robot import Robot
+        from servocell.client.session import Session
+
         binding = self.binding(
             pair_id=pair_id,
             pair_revision=pair_revision,

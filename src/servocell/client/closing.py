@@ -1,6 +1,8 @@
 """What leaving a `with` block means, for everything in the SDK."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from servocell.client.errors import Error
@@ -16,10 +18,16 @@ class Closing(ABC):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        try:
+        with closing_after(error):
             self.close()
-        except Error as failure:
-            if error is None:
-                raise
-            if str(failure) != str(error):
-                error.add_note(f"While closing: {failure}")
+
+
+@contextmanager
+def closing_after(error: BaseException | None) -> Iterator[None]:
+    try:
+        yield
+    except Error as failure:
+        if error is None:
+            raise
+        if str(failure) != str(error):
+            error.add_note(f"While closing: {failure}")

@@ -1,10 +1,15 @@
 """Faults for a simulated cell, to test recovery code with."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from servocell.client.api import Api
-from servocell.client.axes import Axes, Axis, finite
 from servocell.contract import injection
+
+if TYPE_CHECKING:
+    from servocell.client.axes import Axes, Axis
 
 
 class Injector:
@@ -41,6 +46,8 @@ class Injector:
 
     def push(self, axis: Axis, distance: float) -> None:
         """Move an axis by force, by a distance in rad or m."""
+        from servocell.client.axes import finite
+
         self(injection.Push(self._axes().index(axis), float(finite(distance, "distance"))))
 
     def input(self, name: str, value: bool | None) -> None:

@@ -1,9 +1,10 @@
 """Getting a valid Home by the gentlest means: keep it, restore it, and only then make it."""
 
 import logging
+from contextlib import suppress
 from enum import StrEnum, auto
 
-from servocell.client.errors import Refused
+from servocell.client.errors import Error, Refused
 from servocell.client.glance import Glance
 from servocell.client.session import Session
 from servocell.contract import explain
@@ -55,7 +56,12 @@ def home(session: Session, mask: int, rezero: bool) -> dict[str, HomeOutcome]:
 def native_home(session: Session, mask: int) -> None:
     with session.lease.fenced() as fence, session.halting_on_interrupt():
         _wait_until_homeable(session, mask)
-        session.api.home(fence, mask)
+        try:
+            session.api.home(fence, mask)
+        except KeyboardInterrupt:
+            with suppress(Error):  # Only Stop also cancels a Home that is still on its way.
+                session.lease.stop()
+            raise
 
 
 def wait_until_verified(session: Session, mask: int) -> Glance:

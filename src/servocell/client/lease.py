@@ -5,20 +5,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from servocell.client import link
 from servocell.client.api import Api
-from servocell.client.errors import ControlLost, Interrupted, Refused, TransportError
+from servocell.client.errors import ControlLost, Error, Interrupted, Refused, TransportError
+from servocell.client.link import RENEWALS_PER_LEASE
 from servocell.client.replies import data_of
+from servocell.client.transport import MAX_IDLE_S
 from servocell.contract import explain
 from servocell.contract.codes import Cause
 from servocell.contract.reasons import Reason
 from servocell.contract.wire import Binding, Fence, Grant
 
-RENEWALS_PER_LEASE = 5
 _AUTHORITY_REASONS = {
     Reason.CONTROL_SESSION_STALE,
     Reason.DAEMON_RESTARTED,
     Reason.EXPIRED,
     Reason.FENCE,
+    Reason.JOG_SESSION_STALE,
     Reason.NO_GRANT,
     Reason.WRONG_GENERATION,
 }
@@ -27,13 +30,24 @@ _AUTHORITY_REASONS = {
 class Lease:
     def __init__(self, api: Api, controller: str, binding: Binding, lease_ms: int) -> None:
         self._api = api
-        self.grant = data_of(api.acquire(controller, binding, lease_ms))
+        self._renewer = api.apart(api.timeout)
+        try:
+            self.round_trip_s = link.round_trip_s(self._renewer)
+            if not api.endpoint.local:
+                api.stand_by()
+            self.grant = data_of(api.acquire(controller, binding, lease_ms))
+            self._require_renewable()
+        except BaseException:
+            self._renewer.close()
+            raise
         self.loss_reported = False
-        self._duration_s = self.grant.lease_ms / 1e3
+        self._duration_s = self._renewer.timeout = self.grant.lease_ms / 1e3
         self._loss: tuple[str, str] | None = None
         self._lock = threading.RLock()  # a signal handler may call `stop`
         self._ended = threading.Event()
         threading.Thread(target=self._keep_alive, name="servocell-lease", daemon=True).start()
+        if not api.endpoint.local:
+            threading.Thread(target=self._stand_by, name="servocell-stand-by", daemon=True).start()
 
     @property
     def held(self) -> bool:
@@ -95,8 +109,25 @@ class Lease:
                     self.grant, grant, key=lambda one: (one.generation, one.deadline_host_ns)
                 )
 
+    def _require_renewable(self) -> None:
+        remedy = "Ask for a longer lease, which the cell's max_grant_lease_ns must allow."
+        try:
+            link.require_renewable(
+                "the lease", self.grant.lease_ms / 1e3, self.round_trip_s, remedy
+            )
+        except Refused:
+            with suppress(Error):
+                self._api.release(self.fence)
+            raise
+
+    def _stand_by(self) -> None:
+        """A Stop that had to connect first would take two round trips longer."""
+        while not self._ended.wait(MAX_IDLE_S / 2):
+            with suppress(TransportError):
+                self._api.stand_by()
+
     def _keep_alive(self) -> None:
-        api = self._api.apart(timeout=self._duration_s)
+        api = self._renewer
         renewed = time.monotonic()
         try:
             while not self._ended.wait(self._duration_s / RENEWALS_PER_LEASE):

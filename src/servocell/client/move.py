@@ -3,6 +3,7 @@
 import math
 import time
 
+from servocell.client.cancellation import pause
 from servocell.client.errors import Error, TimedOut
 from servocell.client.session import POLL_S, Session
 from servocell.contract.codes import MotionPhase
@@ -48,8 +49,8 @@ class Move:
             while not self.done:
                 if (patience := deadline - time.monotonic()) <= 0:
                     raise TimedOut("still_moving", f"The move has not ended in {timeout:g} s.")
-                pause = max(POLL_S, min(self.duration - self._elapsed, _SLOW_POLL_S))
-                time.sleep(min(pause, patience))
+                gap = max(POLL_S, min(self.duration - self._elapsed, _SLOW_POLL_S))
+                pause(min(gap, patience))
         if self._failure:
             raise self._failure
 

@@ -4,10 +4,9 @@ import threading
 from contextlib import suppress
 
 from servocell.client.errors import Error, Refused
+from servocell.client.link import RENEWALS_PER_LEASE, require_renewable
 from servocell.client.session import Session
 from servocell.contract.reasons import Reason
-
-_REFRESHES_PER_EXPIRY = 5
 
 
 class Outputs:
@@ -45,6 +44,9 @@ class Outputs:
 
     def set(self, name: str, value: bool) -> None:
         self.index(name)
+        if value:
+            round_trip_s, remedy = self._session.lease.round_trip_s, "Raise its expiry_ns."
+            require_renewable(f"the output {name}", self._expiry_s[name], round_trip_s, remedy)
         with self._lock, self._session.lease.fenced() as fence:
             was_held = name in self._held
             self._held.discard(name)  # should an OFF fail to arrive, the output expires
@@ -67,7 +69,7 @@ class Outputs:
                 with suppress(Error):  # the next round finds out what is still on
                     self._refresh()
                 expiry_s = min(map(self._expiry_s.__getitem__, self._held), default=0)
-                self._changed.wait(expiry_s / _REFRESHES_PER_EXPIRY)
+                self._changed.wait(expiry_s / RENEWALS_PER_LEASE)
             self._held.clear()
             self._refresher = None
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from servocell.client.api import SIMULATION, Api
 from servocell.client.axes import Axes
+from servocell.client.cancellation import checkpoint, pause
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
 from servocell.client.glance import Glance
 from servocell.client.lease import Lease
@@ -46,7 +47,7 @@ class Session:
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             yield self.glance()
-            time.sleep(POLL_S)
+            pause(POLL_S)
         yield self.glance()
 
     def halt(self) -> None:
@@ -60,6 +61,7 @@ class Session:
                 self.lease.stop()
 
     def check_not_halted(self, halts: int) -> None:
+        checkpoint()
         if self.halts != halts:
             raise Interrupted("halt", HALTED)
 

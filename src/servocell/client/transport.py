@@ -3,13 +3,14 @@
 import socket
 import time
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import httptools
 
+from servocell.client.cancellation import breaking
 from servocell.client.errors import TransportError
 
 # Far below the server's idle timeout, so that it never closes a connection as we reuse it.
@@ -20,10 +21,21 @@ _RECEIVE_BYTES = 1 << 16
 class Endpoint(Protocol):
     """One way to reach a cell."""
 
+    host: str
+    local: bool
+    would_block: type[OSError]
+
     def dial(self, timeout: float) -> socket.socket: ...
+
+    def rejection(self, error: Exception, command: bool) -> TransportError | None:
+        """What it means that a new connection failed before any answer, if anything special."""
 
 
 class UnixEndpoint:
+    host = "localhost"
+    local = True
+    would_block: type[OSError] = BlockingIOError
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
 
@@ -33,8 +45,13 @@ class UnixEndpoint:
     def dial(self, timeout: float) -> socket.socket:
         return connect_unix(self.path, socket.SOCK_STREAM, timeout)
 
+    def rejection(self, error: Exception, command: bool) -> TransportError | None:
+        return None
+
 
 def connect_unix(path: Path, kind: socket.SocketKind, timeout: float) -> socket.socket:
+    if not hasattr(socket, "AF_UNIX"):
+        raise TransportError(f"This system has no sockets such as {path}; use an https:// address.")
     link = socket.socket(socket.AF_UNIX, kind)
     link.settimeout(timeout)
     try:
@@ -44,7 +61,7 @@ def connect_unix(path: Path, kind: socket.SocketKind, timeout: float) -> socket.
         hint = " Start one with `rtctl up`, or check the address."
         if isinstance(error, PermissionError):
             hint = " Join the group that owns the socket."
-        raise TransportError(f"No cell answers at {path}: {_cause(error)}.{hint}") from None
+        raise TransportError(f"No cell answers at {path}: {cause_of(error)}.{hint}") from None
     return link
 
 
@@ -54,10 +71,11 @@ class Request(NamedTuple):
     path: str
     body: Sequence[bytes] | None = None
     headers: Mapping[str, str] = {}
+    slow: bool = False  # A cancelled call need not wait for the reply to such a command.
 
-    def parts(self) -> list[bytes]:
+    def parts(self, host: str) -> list[bytes]:
         lines = [f"{'GET' if self.body is None else 'POST'} {self.path} HTTP/1.1"]
-        lines += ["Host: localhost", *(f"{name}: {text}" for name, text in self.headers.items())]
+        lines += [f"Host: {host}", *(f"{name}: {text}" for name, text in self.headers.items())]
         if self.body is not None:
             lines.append(f"Content-Length: {sum(map(len, self.body))}")
         if not all(line.isascii() and line.isprintable() for line in lines):
@@ -75,11 +93,15 @@ class Reply:
         self.headers: dict[bytes, bytes] = {}
         self.complete = False
         self.reusable = False
+        self.after_upgrade: bytes | None = None  # the first bytes of the next protocol
         self._chunks: list[bytes] = []
         self._parser = httptools.HttpResponseParser(self)
 
     def feed(self, data: bytes) -> None:
-        self._parser.feed_data(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self.after_upgrade = data[upgrade.args[0] :]
 
     def take_body(self) -> bytes:
         """What has arrived since the last call."""
@@ -111,11 +133,18 @@ class Transport:
 
     def exchange(self, request: Request, timeout: float) -> Reply:
         """`timeout` bounds each silence, not the whole call."""
+        reply, upgraded = self.upgrade(request, timeout)
+        if upgraded:
+            upgraded.close()
+        return reply
+
+    def upgrade(self, request: Request, timeout: float) -> tuple[Reply, socket.socket | None]:
+        """If the reply switches protocols, the connection is the caller's from then on."""
         reply = Reply()
         with self._sent(request, reply, timeout) as link:
             while not reply.complete:
                 _receive(link, reply)
-        return reply
+        return reply, None if reply.after_upgrade is None else link
 
     def stream(
         self, request: Request, timeout: float, silence: float | None
@@ -138,40 +167,55 @@ class Transport:
 
     @contextmanager
     def _sent(self, request: Request, reply: Reply, timeout: float) -> Iterator[socket.socket]:
-        parts = request.parts()
-        link = self._borrow(timeout)
-        reusable = False
+        parts, command = request.parts(self.endpoint.host), request.body is not None
+        pooled = self._borrow(timeout)
+        link = pooled or self.endpoint.dial(timeout)
+        answered = False
         try:
-            # A refusal can come before the end of an upload; the reply then says why.
-            with suppress(BrokenPipeError, ConnectionResetError):
-                for part in parts:
-                    link.sendall(part)
-            yield link
-            reusable = reply.reusable and not self._closed
+            with breaking(link, len(parts) > 1):
+                _send(link, parts)
+            with breaking(link, request.slow or not command):
+                yield link
+            answered = True
         except (OSError, httptools.HttpParserError) as error:
+            if not (pooled or reply.status) and (why := self.endpoint.rejection(error, command)):
+                raise why from None
             cause = f"no answer in {timeout:g} s" if isinstance(error, TimeoutError) else None
-            message = f"Lost the cell at {self.endpoint}: {cause or _cause(error)}."
-            raise TransportError(message, uncertain=request.body is not None) from None
+            message = f"Lost the cell at {self.endpoint}: {cause or cause_of(error)}."
+            raise TransportError(message, uncertain=command) from None
         finally:
-            if reusable:
-                self._idle.append((link, time.monotonic()))
-            else:
-                link.close()
+            if not answered or reply.after_upgrade is None:
+                self._give_back(link, answered and reply.reusable)
 
-    def _borrow(self, timeout: float) -> socket.socket:
+    def _borrow(self, timeout: float) -> socket.socket | None:
         if self._closed:
             raise TransportError(f"The connection to {self.endpoint} has been closed.")
         for link, since in self._take_idle():
-            if time.monotonic() - since < MAX_IDLE_S and _is_quiet(link):
+            if time.monotonic() - since < MAX_IDLE_S and _is_quiet(link, self.endpoint.would_block):
                 link.settimeout(timeout)
                 return link
             link.close()
-        return self.endpoint.dial(timeout)
+        return None
+
+    def _give_back(self, link: socket.socket, reusable: bool) -> None:
+        if reusable and not self._closed:
+            self._idle.append((link, time.monotonic()))
+        else:
+            link.close()
 
     def _take_idle(self) -> Iterator[tuple[socket.socket, float]]:
         with suppress(IndexError):
             while True:
                 yield self._idle.pop()
+
+
+def _send(link: socket.socket, parts: Iterable[bytes]) -> None:
+    try:
+        for part in parts:
+            link.sendall(part)
+    except OSError as error:  # A refusal can come before the end of an upload; the reply says why.
+        if isinstance(error, TimeoutError):
+            raise
 
 
 def _receive(link: socket.socket, reply: Reply) -> None:
@@ -180,15 +224,15 @@ def _receive(link: socket.socket, reply: Reply) -> None:
     reply.feed(data)
 
 
-def _is_quiet(link: socket.socket) -> bool:
+def _is_quiet(link: socket.socket, would_block: type[OSError]) -> bool:
     """An idle connection has nothing to read, unless the other end has closed it."""
     link.setblocking(False)
     try:
         link.recv(1)
     except OSError as error:
-        return isinstance(error, BlockingIOError)
+        return isinstance(error, would_block)
     return False
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,7 @@
+"""The SDK for asyncio; start with `connect`. Errors and values are those of `servocell`."""
+
+from servocell.client.aio.api import Api
+from servocell.client.aio.cell import Cell, connect
+from servocell.client.aio.robot import Jog, Move, Robot
+
+__all__ = ["Api", "Cell", "Jog", "Move", "Robot", "connect"]

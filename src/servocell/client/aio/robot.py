@@ -1,0 +1,128 @@
+"""A robot, its moves and its jogs, for asyncio. Cancelling the wait for a motion halts it."""
+
+import functools
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate
+
+from servocell.client import jog, move, robot
+from servocell.client.aio.calls import (
+    AsyncClosing,
+    Opening,
+    P,
+    T,
+    Twin,
+    abandon,
+    commanding,
+    finish,
+    interrupt,
+    interruptible,
+    reading,
+)
+from servocell.client.axes import Axes, PerAxis, Selection, Vector
+from servocell.client.homing import HomeOutcome
+from servocell.contract.wire import Fence
+
+
+async def _moving(owner: robot.Robot, work: Callable[[], T]) -> T:
+    """The work may have been past halting its motion itself when it was cancelled."""
+    return await interrupt(work, then=lambda: owner.halt(wait=False))
+
+
+class Move(Twin[move.Move]):
+    def __init__(self, blocking: move.Move, owner: robot.Robot) -> None:
+        super().__init__(blocking)
+        self.duration = blocking.duration
+        self._owner = owner
+
+    async def done(self) -> bool:
+        return await abandon(lambda: self.blocking.done)
+
+    async def progress(self) -> float:
+        return await abandon(lambda: self.blocking.progress)
+
+    async def wait(self, timeout: float | None = None) -> None:
+        """Running out of `timeout` lets the move go on. Being cancelled halts it."""
+        await _moving(self._owner, lambda: self.blocking.wait(timeout))
+
+
+class Jog(Twin[jog.Jog], AsyncClosing):
+    """Use it from one task."""
+
+    def __init__(self, blocking: jog.Jog, owner: robot.Robot) -> None:
+        super().__init__(blocking)
+        self._owner = owner
+
+    @property
+    def scale(self) -> float:
+        return self.blocking.scale
+
+    def set(
+        self, velocity: PerAxis, lifetime: float | None = None, *, captured: float | None = None
+    ) -> Coroutine[Any, Any, bool]:
+        """The lifetime counts from this call, however late the loop gets round to it."""
+        moment = time.perf_counter() if captured is None else captured
+        return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
+
+    async def confirm(self) -> bool:
+        return await _moving(self._owner, self.blocking.confirm)
+
+    async def close(self) -> None:
+        await finish(self.blocking.close)
+
+
+def _launching(
+    method: Callable[Concatenate[robot.Robot, P], move.Move],
+) -> Callable[Concatenate[Twin[robot.Robot], P], Coroutine[Any, Any, Move]]:
+    @functools.wraps(method)
+    async def launch(twin: Twin[robot.Robot], /, *args: P.args, **kwargs: P.kwargs) -> Move:
+        owner = twin.blocking
+        return Move(await _moving(owner, lambda: method(owner, *args, **kwargs)), owner)
+
+    return launch
+
+
+class Robot(Twin[robot.Robot], AsyncClosing):
+    """As `servocell.Robot`. A thread renews the lease, so a busy loop does not lose it."""
+
+    power_on = interruptible(robot.Robot.power_on)
+    power_off = commanding(robot.Robot.power_off)
+    halt = commanding(robot.Robot.halt)
+    stop = commanding(robot.Robot.stop)
+    move_to = _launching(robot.Robot.move_to)
+    follow = _launching(robot.Robot.follow)
+    run = _launching(robot.Robot.run)
+    recovery_status = reading(robot.Robot.recovery_status)
+    reset_fault = commanding(robot.Robot.reset_fault)
+    io_arm = commanding(robot.Robot.io_arm)
+    io_disarm = commanding(robot.Robot.io_disarm)
+    set_output = commanding(robot.Robot.set_output)
+    mark = commanding(robot.Robot.mark)
+
+    @property
+    def axes(self) -> Axes:
+        return self.blocking.axes
+
+    @property
+    def fence(self) -> Fence:
+        return self.blocking.fence
+
+    async def close(self) -> None:
+        """Halt, wait for standstill and release. No cancellation cuts that short."""
+        await finish(self.blocking.close)
+
+    async def position(self) -> Vector:
+        return await abandon(lambda: self.blocking.position)
+
+    async def target(self) -> Vector:
+        return await abandon(lambda: self.blocking.target)
+
+    async def home(self, axes: Selection = None, rezero: bool = False) -> dict[str, HomeOutcome]:
+        return await _moving(self.blocking, lambda: self.blocking.home(axes, rezero))
+
+    async def native_home(self, axes: Selection) -> None:
+        await _moving(self.blocking, lambda: self.blocking.native_home(axes))
+
+    def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
+        owner = self.blocking
+        return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
