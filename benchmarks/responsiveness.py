@@ -45,6 +45,7 @@ def _jog(cell: servocell.Cell, robot: servocell.Robot) -> np.ndarray:
             time.sleep(random.uniform(0.003, 0.007))
             sent_ns.append(time.monotonic_ns())
             jog.set([0.0])
+        jog.confirm()
     records = records_since(cell, after)
     records = records[records["jog_generation"] == records["jog_generation"][-1]]
     applied = np.searchsorted(records["jog_source_sequence"], np.arange(JOG_INPUTS) + 2)

@@ -7,8 +7,16 @@ import pytest
 import servocell
 from servocell.client import address
 from servocell.contract.wire import Point
-from tests.client.rig import LEASE_MS, fails
+from tests.client.rig import LEASE_MS, before, fails
 from tests.daemons import running_cell
+
+
+def test_telemetry_is_asked_for_again_while_the_cell_is_busy(cell, monkeypatch):
+    def refuse():
+        raise servocell.Refused("telemetry_busy", "Wait.")
+
+    before(monkeypatch, cell.api, "telemetry", refuse)
+    assert len(cell.telemetry().records)
 
 
 def test_the_first_script_runs_on_the_built_in_cell():

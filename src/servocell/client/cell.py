@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import weakref
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from servocell.client.address import find_socket
 from servocell.client.api import DEFAULT_TIMEOUT_S, Api
+from servocell.client.cancellation import pause
 from servocell.client.closing import Closing
 from servocell.client.errors import Refused
 from servocell.client.faults import Injector
@@ -23,6 +25,8 @@ if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of 
     from servocell.client.axes import Axes, Vector
     from servocell.client.robot import Robot
     from servocell.client.telemetry import TelemetryBatch
+
+_BUSY_PAUSE_S = 0.1
 
 
 def connect(
@@ -127,7 +131,14 @@ class Cell(Closing):
 
     def telemetry(self, after: int = 0) -> TelemetryBatch:
         """The oldest cycles after the one with the sequence `after`, 4096 at most."""
-        return self.api.telemetry(after)
+        give_up = time.monotonic() + self.api.timeout
+        while True:
+            try:
+                return self.api.telemetry(after)
+            except Refused as refusal:
+                if refusal.reason != Reason.TELEMETRY_BUSY or time.monotonic() > give_up:
+                    raise
+            pause(_BUSY_PAUSE_S)
 
     def follow_telemetry(self, after: int | None = None) -> Generator[TelemetryBatch, None, None]:
         """Every cycle, in a batch each 20 ms, from now on unless `after` is given."""

@@ -23,7 +23,8 @@ def expiring(crl: Path, certificates: Iterable[Path], now: datetime | None = Non
     revoked: set[tuple[x509.Name, int]] = set()
     try:
         listing = parsed(crl, x509.load_pem_x509_crl)
-        revoked = {(listing.issuer, entry.serial_number) for entry in listing}
+        issuer = listing.issuer
+        revoked = {(issuer, entry.serial_number) for entry in listing}
         if (end := listing.next_update_utc) and end - now < CRL_NOTICE:
             sentences.append(
                 f"The CRL {crl} {_ending(end, now)}, and no remote client can connect after "

@@ -73,6 +73,8 @@ class Listener:
             self._greet(peer, host)
             # The pause gives every handshake half a second before a flood can push it out.
             await asyncio.sleep(_CROWDED_PAUSE_S if crowded else 0)
+            # Take no more than the worker keeps up with. In the kernel's queue, nobody times out.
+            await self._off_loop(lambda: None)
 
     def _make_room(self) -> None:
         """The host with the most handshakes loses its oldest, so a flood pushes out only itself."""
