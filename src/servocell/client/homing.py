@@ -1,9 +1,10 @@
 """Getting a valid Home by the gentlest means: keep it, restore it, and only then make it."""
 
 import logging
+from contextlib import suppress
 from enum import StrEnum, auto
 
-from servocell.client.errors import Refused
+from servocell.client.errors import Error, Refused
 from servocell.client.glance import Glance
 from servocell.client.session import Session
 from servocell.contract import explain
@@ -59,6 +60,10 @@ def native_home(session: Session, mask: int) -> None:
             session.api.home(fence, mask)
         except Refused:
             session.lease.renew()  # A Home that fails brings a Stop, and so a new fence.
+            raise
+        except KeyboardInterrupt:
+            with suppress(Error):  # Only Stop also cancels a Home that is still on its way.
+                session.lease.stop()
             raise
 
 
