@@ -50,7 +50,9 @@ def gate(monkeypatch, api, method):
     return asyncio.to_thread(reached.wait, 60), opened.set
 
 
-@pytest.mark.parametrize("name", ["Cell", "Robot", "Move", "Jog", "Api", "Injector"])
+@pytest.mark.parametrize(
+    "name", ["Cell", "Robot", "Move", "Jog", "CommissioningJog", "Api", "Injector"]
+)
 def test_every_call_has_its_twin_with_the_same_parameters(name):
     blocking = Injector if name == "Injector" else getattr(servocell, name)
     twin = servocell.client.aio.api.Injector if name == "Injector" else getattr(servocell.aio, name)

@@ -24,6 +24,8 @@ class CommissioningJog(Jog):
     """
 
     _commissioning = True
+    # A lapse is final, and with no first input the cell waits as long as it ever does.
+    _first_input_needs = 0.9
 
     def __init__(self, session: Session, axis: Axis, lifetime: float | None) -> None:
         self._index = session.axes.index(axis)

@@ -23,6 +23,7 @@ class Jog(Closing):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
     _commissioning = False
+    _first_input_needs = 0.5  # this share of its lifetime left, once the jog has begun
 
     def __init__(self, session: Session, axes: Selection, lifetime: float | None) -> None:
         self._session = session
@@ -77,7 +78,7 @@ class Jog(Closing):
                 run.raise_refusal()
             if not (run and run.seems_open(fence)):
                 # One that is nearly spent would let the jog lapse again before the next comes.
-                fresh_until_ns -= lifetime_ns // 2
+                fresh_until_ns -= round(lifetime_ns * self._first_input_needs)
                 run = self._reopened(fence, deadline_ns)
             if run and now_ns() < fresh_until_ns:
                 self._sequence = run.send(vector, origin_ns, deadline_ns)

@@ -12,6 +12,7 @@ from servocell.client.session import Session
 from servocell.client.transport import UnixEndpoint, connect_unix
 from servocell.contract.jog import JOG_SOCKET_NAME, JogFrame
 from servocell.contract.wire import Fence
+from servocell.contract.wire.remote import COMMISSIONING_JOG_PATH, JOG_PATH
 
 
 class Lane(Protocol):
@@ -43,17 +44,10 @@ def lane_opener(session: Session, commissioning: bool) -> Callable[[Fence, int],
     if session.api.endpoint.local:
         clock = HostClock(session.api)
         return lambda fence, mask: LocalLane(session, clock, fence, mask, commissioning)
-    from servocell.client.remote_lane import RemoteLane, begin
+    from servocell.client.remote_lane import begin
 
-    if not commissioning:
-        return lambda fence, mask: begin(session.api, fence, mask)
-
-    def begin_and_join(fence: Fence, mask: int) -> Lane:
-        # The WebSocket's own Begin is for an ordinary jog alone.
-        begun = LocalLane(session, HostClock(session.api), fence, mask, commissioning)
-        return RemoteLane(session.api, fence, generation=begun.generation)
-
-    return begin_and_join
+    path = COMMISSIONING_JOG_PATH if commissioning else JOG_PATH
+    return lambda fence, mask: begin(session.api, fence, mask, path)
 
 
 def frame_sender(api: Api) -> FrameSender:

@@ -52,14 +52,14 @@ _DISMISSALS = Reason.JOG_SESSION_STALE, Reason.CONTROL_SESSION_STALE
 _MESSAGES: msgspec.json.Decoder[ServerMessage] = msgspec.json.Decoder(ServerMessage)
 
 
-def begin(api: Api, fence: Fence, mask: int) -> "RemoteLane":
+def begin(api: Api, fence: Fence, mask: int, path: str) -> "RemoteLane":
     for _ in range(_ATTEMPTS - 1):
         try:
-            return RemoteLane(api, fence, mask=mask)
+            return RemoteLane(api, fence, path, mask=mask)
         except Refused as refusal:
             if refusal.reason not in _PASSING:
                 raise
-    return RemoteLane(api, fence, mask=mask)
+    return RemoteLane(api, fence, path, mask=mask)
 
 
 class RemoteLane:
@@ -68,7 +68,9 @@ class RemoteLane:
     A thread then hears the cell's refusals and keeps the calibration fresh.
     """
 
-    def __init__(self, api: Api, fence: Fence, *, mask: int = 0, generation: int = 0) -> None:
+    def __init__(
+        self, api: Api, fence: Fence, path: str = JOG_PATH, *, mask: int = 0, generation: int = 0
+    ) -> None:
         self.generation = generation
         self.incarnation = os.urandom(16)
         self.ended = False
@@ -77,7 +79,7 @@ class RemoteLane:
         self._api = api
         self._sequences = itertools.count(1)
         query = {"session": fence.session, "generation": fence.generation}
-        path = f"{JOG_PATH}?{urlencode(query | {'jog_generation': generation})}"
+        path += f"?{urlencode(query | {'jog_generation': generation})}"
         opened = websocket.connect(api.transport, path, api.timeout)
         if isinstance(opened, Reply):
             explanation = opened.headers.get(EXPLANATION_HEADER.lower().encode(), b"")

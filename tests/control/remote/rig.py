@@ -72,10 +72,10 @@ class RemoteClient(Client):
     def raw(self, data):
         return connection(self, self.tls, data)
 
-    def upgrade(self, headers=UPGRADE, version="1.1", **query):
+    def upgrade(self, headers=UPGRADE, version="1.1", path="/v1/jog", **query):
         fields = (self.fence | {"jog_generation": 0} | query).items()
         text = "&".join(f"{key}={value}" for key, value in fields if value is not None)
-        lines = [f"GET /v1/jog?{text} HTTP/{version}", "Host: localhost"]
+        lines = [f"GET {path}?{text} HTTP/{version}", "Host: localhost"]
         return "\r\n".join([*lines, *map(": ".join, headers.items()), "", ""]).encode()
 
     @asynccontextmanager

@@ -16,11 +16,12 @@ from tests.control.remote.rig import (
     TEXT,
     UPGRADE,
     framed,
+    listening,
     remote_client,
     remotely_powered,
 )
 from tests.control.served import provokes, read_answer, seen
-from tests.rig import MS, axis, machine
+from tests.rig import MS, axis, machine, servo
 from tests.virtual import clock
 
 MALFORMED = "jog_clock_invalid_budget_or_exchange"
@@ -64,6 +65,27 @@ async def test_an_independent_websocket_client_can_calibrate(folder):
             times = {"host_rx_ns": clock(), "host_tx_ns": clock()}
             assert await ws.receive_json() == {"type": "calibrated", **sample, **times}
         assert ws.close_code == 1000
+
+
+async def test_a_commissioning_jog_has_power_only_from_its_begin_to_its_end(folder):
+    path = "/v1/ext/commissioning_jog"
+    cell = machine(servo(), servo())
+    async with listening(folder, cell) as local, remote_client(local, folder) as api:
+        await api.acquire()
+        async with api.socket(path=path) as pendant:
+            await pendant.calibrate()
+            pendant.say("begin", axis_mask=3)
+            await pendant.rejected("jog_native_rejected_3", JogReason.NOT_READY)
+        async with api.socket(path=path) as pendant:
+            await pendant.calibrate()
+            await asyncio.sleep(1)  # A slow set-up takes nothing from the wait for input.
+            assert not api.core.cell.enable_mask
+            await pendant.begin()
+            await asyncio.sleep(0.24)
+            await pendant.stream(30, velocity=(1.0,))
+            moving = (await api.status())["axes"][0]["logical_velocity"]
+            assert moving == pytest.approx(0.05, rel=0.1)
+        assert not (await api.idle())["core"]["axis_enable_mask"]
 
 
 async def test_a_socket_can_feed_a_jog_that_was_begun_over_http(folder):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate
 
-from servocell.client import jog, move, robot
+from servocell.client import commissioning, jog, move, robot
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -19,7 +19,7 @@ from servocell.client.aio.calls import (
     interruptible,
     reading,
 )
-from servocell.client.axes import Axes, PerAxis, Selection, Vector
+from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
 
@@ -69,6 +69,21 @@ class Jog(Twin[jog.Jog], AsyncClosing):
 
     async def close(self) -> None:
         await finish(self.blocking.close)
+
+
+class CommissioningJog(Jog):
+    blocking: commissioning.CommissioningJog
+
+    @property
+    def max_velocity(self) -> float:
+        return self.blocking.max_velocity
+
+    @property
+    def distance(self) -> float:
+        return self.blocking.distance
+
+    async def moved(self) -> float:
+        return await abandon(lambda: self.blocking.moved)
 
 
 def _launching(
@@ -126,3 +141,10 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
+
+    def commissioning_jog(
+        self, axis: Axis, lifetime: float | None = None
+    ) -> Opening[CommissioningJog]:
+        owner = self.blocking
+        make = functools.partial(owner.commissioning_jog, axis, lifetime)
+        return Opening(lambda: interrupt(lambda: CommissioningJog(make(), owner)))

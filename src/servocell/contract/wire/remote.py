@@ -3,6 +3,7 @@
 from servocell.contract.wire.base import Strict, Uint32, Uint64, Wire
 
 JOG_PATH = "/v1/jog"  # with `session`, `generation` and `jog_generation` in the query
+COMMISSIONING_JOG_PATH = "/v1/ext/commissioning_jog"  # the same, but Begin opens that kind of jog
 MAX_WEBSOCKET_PAYLOAD_BYTES = 4096
 NATIVE_REJECTED_PREFIX = "jog_native_rejected_"  # a JogReason's number follows
 

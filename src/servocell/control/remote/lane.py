@@ -9,7 +9,7 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import WSCloseCode, web
 
-from servocell.contract.codes import JogReason
+from servocell.contract.codes import JogReason, Op
 from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
@@ -21,6 +21,8 @@ from servocell.contract.wire import (
 )
 from servocell.contract.wire.base import MAX_UINT64
 from servocell.contract.wire.remote import (
+    COMMISSIONING_JOG_PATH,
+    JOG_PATH,
     NATIVE_REJECTED_PREFIX,
     Begin,
     Begun,
@@ -37,6 +39,7 @@ from servocell.control.remote.clock import Budget, SourceClock
 from servocell.control.remote.websocket import CLOSE_CODES, Opcode, WebSocket, acceptance
 
 SETUP_IDLE_S = 5
+BEGINS = {JOG_PATH: Op.BEGIN_JOG, COMMISSIONING_JOG_PATH: Op.BEGIN_COMMISSIONING_JOG}
 
 _MALFORMED = Reason.JOG_CLOCK_INVALID_BUDGET_OR_EXCHANGE
 _INCARNATION = re.compile("(?!0{32})[0-9a-fA-F]{32}")
@@ -105,7 +108,8 @@ class RemoteLane:
             socket.close(WSCloseCode.POLICY_VIOLATION)
             return response
         on_open()
-        sender = _Sender(adapter, socket, session, fence, jog_generation, self._budget)
+        kind = BEGINS[request.path]
+        sender = _Sender(adapter, socket, session, fence, kind, jog_generation, self._budget)
         self._socket = socket
         try:
             await sender.listen()
@@ -141,12 +145,14 @@ class _Sender:
         socket: WebSocket,
         session: Session,
         fence: Fence,
+        kind: Op,
         jog_generation: int,
         budget: Budget,
     ) -> None:
         self._adapter = adapter
         self._socket = socket
         self._fence = fence
+        self._kind = kind
         self._jog_generation = jog_generation
         self._session = session
         self._ceiling_ns = adapter.core.machine.max_jog_input_age_ns
@@ -249,7 +255,7 @@ class _Sender:
             deadline_host_ns=min(received_ns + self._ceiling_ns, self._session.deadline_ns),
             clock_incarnation=self._adapter.incarnation,
         )
-        self._jog_generation = await self._adapter.jog.begin(request)
+        self._jog_generation = await self._adapter.jog.begin(request, self._kind)
         self._streaming = True
         return Begun(message.seq, self._jog_generation)
 

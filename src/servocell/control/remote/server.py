@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from servocell.contract.wire.remote import JOG_PATH
 from servocell.control.adapter import Adapter
 from servocell.control.remote.clock import Budget
-from servocell.control.remote.lane import RemoteLane
+from servocell.control.remote.lane import BEGINS, RemoteLane
 from servocell.control.server import Connection, Server
 
 MAX_CONNECTIONS = 64  # that have made a request, and as many again that have not
@@ -37,7 +36,7 @@ class RemoteServer(Server):
         assert isinstance(connection, _RemoteConnection)
         connection.serve(request)
         try:
-            if (request.method, request.path) == ("GET", JOG_PATH):
+            if request.method == "GET" and request.path in BEGINS:
                 # A jog makes no more requests, which must not mark it as the one to drop.
                 return await self.lane.upgrade(request, lambda: self.forget(connection))
             return await super().route(request)
