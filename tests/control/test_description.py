@@ -56,3 +56,10 @@ async def test_each_listed_resource_is_served_by_its_digest(tmp_path):
         for name in "", "0" * 64, "robot.urdf", listed[0]["sha256"].upper():
             answer = await api.request("GET", f"/v1/resources/{name}")
             answer.refused("resource_unknown", status=404)
+
+
+async def test_a_viewer_learns_the_urdf_joint_of_each_axis():
+    async with served(builtin_cell().machine) as api:
+        described = await api.get("/v1/ext/describe")
+    assert [axis["urdf_joint"] for axis in described["axes"]] == [f"J{n}" for n in range(1, 10)]
+    assert described["meshes"] == {}

@@ -74,9 +74,11 @@ async def describe_ext(adapter: Adapter) -> wire.ExtDescription:
                 axis.encoder is not None,
                 commissioning_velocity(axis),
                 commissioning_distance(axis),
+                axis.urdf_joint,
             )
             for axis in adapter.core.machine.axes
         ],
+        meshes=robot.meshes if (robot := adapter.core.machine.robot) else {},
     )
 
 

@@ -34,7 +34,7 @@ class ExtAxisDescription(Wire):
     """`home_position` is what Home calls the drive's reference.
 
     A commissioning jog keeps within `commissioning_velocity`, and within `commissioning_distance`
-    of where it began.
+    of where it began. `urdf_joint` is the joint of `robot.urdf` that the axis drives, if any.
     """
 
     id: str
@@ -42,16 +42,21 @@ class ExtAxisDescription(Wire):
     absolute_encoder: bool
     commissioning_velocity: float
     commissioning_distance: float
+    urdf_joint: str | None
 
 
 class ExtDescription(Wire):
-    """What a client needs to bind to a cell and to home it safely."""
+    """What a client needs to bind to a cell, to home it safely, and to draw it.
+
+    `meshes` gives the path of the resource for each mesh filename of the URDF that is served.
+    """
 
     pair_id: str
     pair_revision: Uint64
     anchors_kept: bool
     can_inject: bool
     axes: list[ExtAxisDescription]
+    meshes: dict[str, str]
 
 
 class Owner(Wire):
