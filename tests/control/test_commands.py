@@ -1,5 +1,6 @@
 import asyncio
 
+from servocell.contract.codes import MotionPhase
 from tests.control.served import control, line, owned, powered, provokes, with_io
 from tests.rig import axis, machine, servo
 from tests.virtual import virtual_core
@@ -142,3 +143,38 @@ async def test_injection_needs_no_fence_and_exists_only_in_simulation():
         assert not (await api.get("/v1/ext/describe"))["can_inject"]
         answer = await api.send_ext("inject", injection={"kind": "power_loss"})
         answer.refused("unknown_operation")
+
+
+async def test_a_paused_trajectory_shows_as_executing_and_in_the_diagnostics():
+    async def playback():
+        return (await api.get("/v1/ext/diagnostics"))["playback"]
+
+    async with powered() as api:
+        for speed in None, -0.1, 1.5:
+            refusal = await api.send_ext("set_speed", speed=speed)
+            refusal.refused("invalid_request_envelope", "from 0 to 1")
+        await api.refused("unknown_operation", "pause")
+        (await api.send_ext("set_speed", speed=0.5)).accepted()
+        handle = await api.start()
+        await asyncio.sleep(0.1)
+        assert await playback() == {"speed": 0.5, "paused": False, "rate": 0.5}
+        (await api.send_ext("pause")).accepted()
+        await asyncio.sleep(2)
+        assert await playback() == {"speed": 0.5, "paused": True, "rate": 0}
+        assert (await api.status())["motion"]["state"] == MotionPhase.EXECUTING
+        (await api.send_ext("resume")).accepted()
+        await api.idle()
+        assert (await api.handles())[handle] == "consumed"
+
+        await api.stop()
+        assert (await playback())["speed"] == 0.5
+        await api.do("release")
+        assert (await playback())["speed"] == 1
+        await api.acquire()
+        assert (await playback())["speed"] == 1
+
+
+async def test_a_jog_cannot_be_paused():
+    async with powered() as api:
+        await api.begin_jog()
+        (await api.send_ext("pause")).refused("mode_conflict", "use halt")

@@ -73,6 +73,8 @@ def _summary(
     else:
         yield "Power", "off"
     yield "Motion", _motion(now)
+    if (playback := diagnostics.playback).paused or playback.speed != 1:
+        yield "Speed", (f"{playback.speed:.0%}{', paused' * playback.paused}", "yellow")
     for fault in diagnostics.faults:
         yield "Fault", (f"{fault.explanation} [{fault.name}]", "bold red")
     for axis, state in zip(described.axes, now.axes, strict=True):

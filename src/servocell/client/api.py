@@ -32,9 +32,9 @@ DEFAULT_TIMEOUT_S = 10.0
 SIMULATION = "simulation"
 _LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
 _LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
-_URGENT = {"stop", "halt"}
-_EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject"}
-_HARMLESS = {"stop", "halt", "release", "io_disarm", "recovery_status", "inject"}
+_URGENT = {"stop", "halt", "pause"}
+_EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject", "set_speed", "pause", "resume"}
+_HARMLESS = {"stop", "halt", "pause", "release", "io_disarm", "recovery_status", "inject"}
 
 
 class Api:
@@ -333,6 +333,17 @@ class Api:
         self, fence: Fence, identity: Identity, *, request_id: str | None = None
     ) -> Response[None]:
         return self.command("start_program", fence, request_id, identity=identity)
+
+    def set_speed(
+        self, fence: Fence, speed: float, *, request_id: str | None = None
+    ) -> Response[None]:
+        return self.command("set_speed", fence, request_id, speed=speed)
+
+    def pause(self, fence: Fence, *, request_id: str | None = None) -> Response[None]:
+        return self.command("pause", fence, request_id)
+
+    def resume(self, fence: Fence, *, request_id: str | None = None) -> Response[None]:
+        return self.command("resume", fence, request_id)
 
     def command(
         self, /, operation: str, fence: Fence | None, request_id: str | None = None, **fields: Any

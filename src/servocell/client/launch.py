@@ -81,6 +81,10 @@ class Launch:
                 [axes.names[axis]],
             )
         if (gap > axes.resolution / 2).any():
+            playback = self._session.api.diagnostics().playback
+            if playback.paused or not playback.speed:  # the wait for that move would never end
+                why = "The first point is slightly off, and no move can reach it during a pause."
+                raise Refused("paused", f"{why} Resume, or start from robot.target.")
             self.move(first, mask, None).wait()
 
     def _upload(self, trajectory: Trajectory) -> Move:

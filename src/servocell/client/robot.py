@@ -33,8 +33,9 @@ _READY = Gate.READY.name.lower()
 class Robot(Closing):
     """Made by `cell.control`. The lease is renewed in the background until it is closed.
 
-    Give motion from one thread at a time. Any thread may call `halt` or `stop`, which wait for
-    nothing else. Positions are in rad or m; axes are named, or given by index.
+    Give motion from one thread at a time. Any thread may call `halt`, `stop`, `pause`, `resume`
+    and `set_speed`, which wait for nothing else. Positions are in rad or m; axes are named, or
+    given by index.
     """
 
     def __init__(self, session: Session) -> None:
@@ -187,6 +188,42 @@ class Robot(Closing):
         """
         self._conclude_move()
         return CommissioningJog(self._session, axis, lifetime)
+
+    # Speed override and pause
+
+    @property
+    def speed(self) -> float:
+        """The override that `set_speed` has set."""
+        return self._api.diagnostics().playback.speed
+
+    @property
+    def paused(self) -> bool:
+        """From `pause` until `resume`, a Halt or any removal of power."""
+        return self._api.diagnostics().playback.paused
+
+    def set_speed(self, speed: float) -> None:
+        """Play the running move, and all later ones, at this fraction of their pace: 0 to 1.
+
+        They keep their paths. A jog is not affected.
+        """
+        if not 0 <= speed <= 1:
+            raise ValueError(f"speed is a fraction of the planned pace, 0 to 1, not {speed!r}.")
+        self._session.set_speed(float(speed))
+
+    def pause(self, wait: bool = True) -> None:
+        """Bring the running move to rest on its path, with power. With `wait`, return at rest.
+
+        Between moves, it holds the next one at its start. A jog cannot be paused.
+        """
+        with self._session.lease.fenced() as fence:
+            self._api.pause(fence)
+        if wait:
+            self._session.wait_for_pause()
+
+    def resume(self) -> None:
+        """Go on from where `pause` left the move."""
+        with self._session.lease.fenced() as fence:
+            self._api.resume(fence)
 
     # Faults
 

@@ -1,6 +1,7 @@
 """What a robot's moves, jogs and outputs share: the lease, Halt, and waiting on the cell."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from servocell.client.api import SIMULATION, Api
-from servocell.client.axes import Axes
+from servocell.client.axes import Axes, Vector
 from servocell.client.cancellation import checkpoint, pause
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
 from servocell.client.glance import Glance
@@ -31,12 +32,34 @@ class Session:
         self.axes = Axes(description.axes)
         self.simulated = description.backend == SIMULATION
         self.lease = Lease(api, controller, binding, lease_ms)
+        self._speed = 1.0
         self.halts = 0  # changes with each Halt, so that motion still being set up can notice
         self._halt_numbers = itertools.count(1)
 
     def reacquire(self) -> None:
         grant = self.lease.grant
         self.lease = Lease(self.api, grant.controller, grant.binding, grant.lease_ms)
+        if self._speed != 1:  # The cell forgets it with the old session.
+            self.set_speed(self._speed)
+
+    def set_speed(self, speed: float) -> None:
+        with self.lease.fenced() as fence:
+            self.api.set_speed(fence, speed)
+        self._speed = speed
+
+    def wait_for_pause(self) -> None:
+        """Until the axes are at rest, or someone ends the pause."""
+        standstill = Standstill(self.axes)
+        settled_by = math.inf
+        while (playback := self.api.diagnostics().playback).paused:
+            status = self.glance()
+            if standstill.reached(status.time_ns, playback.rate > 0, self._powered(status)):
+                return
+            if not playback.rate:
+                settled_by = min(settled_by, time.monotonic() + _SETTLING_S)
+            if time.monotonic() > settled_by:
+                raise TimedOut("still_moving", "The robot is paused, but has not come to rest.")
+            pause(POLL_S)
 
     def glance(self) -> Glance:
         self.lease.check()
@@ -82,12 +105,16 @@ class Session:
         timeout = 2 * max(braking) + _SETTLING_S  # a Halt on the path may take twice as long
         standstill = Standstill(self.axes)
         for status in self.watch(timeout):
-            if not (powered := status.core.axis_enable_mask):
+            if not status.core.axis_enable_mask:
                 return status
-            positions = self.axes.holding(status.position, powered, np.zeros(len(self.axes)))
-            if standstill.reached(status.time_ns, status.busy, positions):
+            if standstill.reached(status.time_ns, status.busy, self._powered(status)):
                 return status
         raise TimedOut("still_moving", f"The robot has not come to rest in {timeout:.1f} s.")
+
+    def _powered(self, status: Glance) -> Vector:
+        """The positions of the axes that have power."""
+        powered = status.core.axis_enable_mask
+        return self.axes.holding(status.position, powered, np.zeros(len(self.axes)))
 
     def interruption(self, since_ns: int) -> Error:
         """Why something that was under way at `since_ns` has ended early."""

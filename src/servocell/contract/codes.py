@@ -33,6 +33,9 @@ class Op(IntEnum):
     END_JOG = 0x1003
     SET_OUTPUTS = 0x1004
     BEGIN_COMMISSIONING_JOG = 0x1005
+    SET_SPEED = 0x1010
+    PAUSE = 0x1011
+    RESUME = 0x1012
 
 
 class Result(IntEnum):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from servocell.contract import explain
-from servocell.contract.codes import Gate, Op
+from servocell.contract.codes import CommandReason, Gate, Op, Result
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     MAX_LABEL_BYTES,
@@ -35,6 +35,27 @@ async def arm(adapter: Adapter, request: Request) -> Outcome:
 async def halt(adapter: Adapter, request: Request) -> Outcome:
     adapter.authority.check_halt(request)
     return await _send(adapter, request, Op.HALT, PERMISSION)
+
+
+async def set_speed(adapter: Adapter, request: ExtRequest) -> Outcome:
+    adapter.authority.check(request)
+    if request.speed is None or not 0 <= request.speed <= 1:
+        raise Refusal(Reason.INVALID_REQUEST_ENVELOPE, "set_speed needs a `speed` from 0 to 1")
+    return await _send(adapter, request, Op.SET_SPEED, PERMISSION, speed=request.speed)
+
+
+async def pause(adapter: Adapter, request: ExtRequest) -> Outcome:
+    result = await adapter.core.submit(adapter.authority.command(request, Op.PAUSE))
+    if result.reason == CommandReason.MODE_CONFLICT:
+        why = "only a trajectory or a program can be paused; use halt"
+        raise Refusal(Reason.MODE_CONFLICT, why)
+    if result.result == Result.REJECTED:
+        raise adapter.core.refusal(result, PERMISSION)
+    return Outcome(sequence=result.sequence)
+
+
+async def resume(adapter: Adapter, request: ExtRequest) -> Outcome:
+    return await _send(adapter, request, Op.RESUME, PERMISSION)
 
 
 async def io_arm(adapter: Adapter, request: Request) -> Outcome:

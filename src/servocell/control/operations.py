@@ -292,6 +292,20 @@ OPERATIONS = (
         extension=True,
     ),
     Operation(
+        "set_speed",
+        "Play trajectories and programs at a fraction of their pace, for the rest of the session.",
+        commands.set_speed,
+        ("speed",),
+        extension=True,
+    ),
+    Operation(
+        "pause",
+        "Bring the running plan to rest on its path, or hold the next one at its start.",
+        commands.pause,
+        extension=True,
+    ),
+    Operation("resume", "End a pause.", commands.resume, extension=True),
+    Operation(
         "inject",
         "Inject a fault. Only a simulated cell has this.",
         commands.inject,

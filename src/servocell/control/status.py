@@ -110,6 +110,11 @@ async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
         power_removal=evidence.power_removal(machine, cell),
         faults=evidence.latched_faults(machine, cell, trouble),
         last_halt=HaltKind(cell.motion.halt).name.lower(),
+        playback=wire.Playback(
+            speed=cell.motion.speed if owner else 1.0,
+            paused=cell.motion.paused,
+            rate=cell.motion.rate if cell.motion.mode == MotionMode.TRAJECTORY else 0.0,
+        ),
         lost_frames=cell.bus.lost_frames,
         bus=_bus(cell, trouble),
         axes=[

@@ -61,7 +61,7 @@ def new_cell(machine: Machine) -> Cell:
             max_lost_per_1000=machine.bus.lost_frames_per_1000_cycles,
         ),
     )
-    cell.motion.done, cell.motion.point = True, NO_POINT
+    cell.motion.done, cell.motion.point, cell.motion.speed = True, NO_POINT, 1.0
     cell.jog.scale_ppm = UNSCALED_PPM
     for index, axis in enumerate(machine.axes):
         cell.axes[index] = _axis(axis, index, placement)

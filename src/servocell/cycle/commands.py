@@ -5,6 +5,7 @@ from servocell.cycle.gate import (
     authority_gate,
     axes_gate,
     cell_gate,
+    is_busy,
     power_gate,
     start_gate,
 )
@@ -83,6 +84,8 @@ def _execute(cell: Cell, work: Workspace, command: Command) -> None:
         reason, gate = _control_plan(cell, work, command)
     elif operation == Op.HALT:
         reason, gate = _halt(cell, work, command)
+    elif operation == Op.SET_SPEED or operation == Op.PAUSE or operation == Op.RESUME:
+        reason, gate = _retime(cell, command)
     elif operation == Op.IO_ARM or operation == Op.SET_OUTPUTS:
         reason, gate = _control_io(cell, command)
     elif operation == Op.IO_DISARM:
@@ -161,6 +164,8 @@ def _control_plan(cell: Cell, work: Workspace, command: Command) -> Outcome:
 def _halt(cell: Cell, work: Workspace, command: Command) -> Outcome:
     motion = cell.motion
     gate = authority_gate(cell, command)
+    if gate == Gate.READY:
+        motion.paused = False
     if gate == Gate.READY and motion.mode == MotionMode.IDLE:
         if not cell.armed:
             gate = Gate.NOT_ARMED
@@ -176,6 +181,26 @@ def _halt(cell: Cell, work: Workspace, command: Command) -> Outcome:
             if cell.jog.open:
                 close_jog(cell, JogReason.CLOSED)
     return _named_reason(gate), gate
+
+
+@compiled
+def _retime(cell: Cell, command: Command) -> Outcome:
+    """These also hold for plans yet to start, so that none can slip past a pause."""
+    motion = cell.motion
+    gate = authority_gate(cell, command)
+    if gate != Gate.READY:
+        return _named_reason(gate), gate
+    if command.operation == Op.SET_SPEED:
+        if not 0 <= command.speed <= 1:
+            return CommandReason.INVALID_COMMAND, gate
+        motion.speed = command.speed
+    elif command.operation == Op.RESUME:
+        motion.paused = False
+    elif is_busy(cell) and motion.mode != MotionMode.TRAJECTORY:
+        return CommandReason.MODE_CONFLICT, Gate.BUSY  # It would go on moving.
+    else:
+        motion.paused = True
+    return CommandReason.NONE, gate
 
 
 @compiled

@@ -1,9 +1,10 @@
 """Halting a trajectory: by slowing its clock, so that it stays on its path."""
 
 from servocell.contract.codes import HaltKind
-from servocell.cycle.curve import locate, propose, reach, sample
+from servocell.cycle.curve import propose, reach
 from servocell.cycle.jit import compiled
 from servocell.cycle.motion import plan_ramp, take_step
+from servocell.cycle.retiming import retimed
 from servocell.cycle.scaling import NS_PER_S
 from servocell.cycle.workspace import Slot
 from servocell.ipc.state import Cell
@@ -22,7 +23,7 @@ def begin_halt(cell: Cell, slot: Slot) -> None:
     step_ns = max(_PATIENCE * seconds * NS_PER_S / _PREVIEW_STEPS, float(cell.cycle_ns))
     for _ in range(_PREVIEW_STEPS + 1):
         if rate > 0:
-            plan_ns, rate = _slowed(cell, slot, plan_ns, rate, step_ns)
+            plan_ns, rate = retimed(cell, slot, plan_ns, rate, 0.0, step_ns)
     if motion.alignment_ns or rate > 0:
         _leave_path(cell)
     else:
@@ -38,7 +39,8 @@ def slow_down(cell: Cell, slot: Slot) -> bool:
     if motion.halt == HaltKind.ON_PATH:
         if motion.rate == 0:
             return True
-        plan_ns, rate = _slowed(cell, slot, motion.plan_ns, motion.rate, float(cell.elapsed_ns))
+        step_ns = float(cell.elapsed_ns)
+        plan_ns, rate = retimed(cell, slot, motion.plan_ns, motion.rate, 0.0, step_ns)
         point = propose(cell, slot, plan_ns, rate)
         seconds = _braking_time(cell, True)
         if seconds == 0 or cell.now_ns + seconds * NS_PER_S <= motion.ramp_end_ns:
@@ -48,27 +50,6 @@ def slow_down(cell: Cell, slot: Slot) -> bool:
         _leave_path(cell)
     _brake_each_axis(cell)
     return take_step(cell)
-
-
-@compiled
-def _slowed(
-    cell: Cell, slot: Slot, plan_ns: float, rate: float, step_ns: float
-) -> tuple[float, float]:
-    """Plan time and rate one step on, at the lowest rate that every axis can reach by then."""
-    here = locate(cell, slot, plan_ns)
-    slowest = rate
-    for _ in range(2):  # Where the step ends depends, slightly, on the answer.
-        there = locate(cell, slot, plan_ns + (rate + slowest) / 2 * step_ns)
-        slowest = 0.0
-        for axis in cell.axes[: cell.axis_count]:
-            if cell.motion.mask & axis.bit:
-                slope = sample(cell, slot, there, axis.index)[1]
-                velocity = sample(cell, slot, here, axis.index)[1] * rate
-                change = axis.limits.halt_acceleration * step_ns / NS_PER_S
-                if slope != 0:
-                    slowest = max(slowest, velocity / slope - change / abs(slope))
-        slowest = min(slowest, rate)
-    return plan_ns + (rate + slowest) / 2 * step_ns, slowest
 
 
 @compiled

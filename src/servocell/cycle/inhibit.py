@@ -37,6 +37,7 @@ def inhibit(cell: Cell) -> None:
         cell.motion.stale_command = not cell.grant.active
         end_motion(cell, MotionPhase.ABORTED)
     retire_prepared(cell)
+    cell.motion.paused = False
 
     set_power(cell, 0, False)
     disarm_io(cell)

@@ -55,9 +55,14 @@ def holds_grant(cell: Cell, command: Command) -> bool:
         grant.active
         and command.connection_id == grant.connection_id
         and command.grant_generation == grant.generation
-        and command.capability[0] == grant.capability[0]
-        and command.capability[1] == grant.capability[1]
+        and _is_same_session(cell, command)
     )
+
+
+@compiled
+def _is_same_session(cell: Cell, command: Command) -> bool:
+    ours, theirs = cell.grant.capability, command.capability
+    return ours[0] == theirs[0] and ours[1] == theirs[1]
 
 
 @compiled
@@ -66,6 +71,8 @@ def grant_or_renew(cell: Cell, command: Command) -> GrantReason:
     grant.ticket = command.sequence
     grant.reason = _refusal(cell, command)
     if grant.reason == GrantReason.NONE:
+        if not _is_same_session(cell, command):
+            cell.motion.speed = 1.0  # An override outlasts a Stop, but not its session.
         grant.active = True
         grant.generation = command.grant_generation
         grant.capability[0], grant.capability[1] = command.capability[0], command.capability[1]

@@ -98,7 +98,8 @@ def _move(cell: Cell, work: Workspace) -> None:
     elif motion.mode == MotionMode.JOG:
         stopped = advance_jog(cell) and cell.jog.ramping
     guard(cell)
-    if playing and not motion.alignment_ns and not cell.pending:
+    begun = not motion.alignment_ns and (motion.rate > 0 or motion.plan_ns > 0)
+    if playing and begun and not cell.pending:
         fire_markers(cell, slot)
         if not motion.points_left and not cell.pending:
             settle(cell, slot)

@@ -14,6 +14,7 @@ from servocell.cycle.curve import propose, reach
 from servocell.cycle.faults import trip
 from servocell.cycle.jit import compiled
 from servocell.cycle.motion import begin_motion, end_motion, take_step
+from servocell.cycle.retiming import retimed
 from servocell.cycle.scaling import NS_PER_S, one_count, steps_outward, to_counts, to_logical
 from servocell.cycle.workspace import Slot
 from servocell.ipc.messages import Command
@@ -96,8 +97,15 @@ def play(cell: Cell, slot: Slot) -> None:
             _align(cell, slot, (cell.now_ns - motion.start_ns) / motion.alignment_ns)
             return
         motion.alignment_ns, motion.start_ns = 0, cell.now_ns
-    plan_ns = float(cell.now_ns - motion.start_ns)
-    reach(cell, plan_ns, propose(cell, slot, plan_ns, 1.0))
+    wanted = 0.0 if motion.paused else motion.speed
+    plan_ns, step_ns = motion.plan_ns, float(cell.elapsed_ns)
+    if cell.now_ns == motion.start_ns:
+        motion.rate = wanted
+    elif motion.rate == wanted:
+        plan_ns += wanted * step_ns
+    else:
+        plan_ns, motion.rate = retimed(cell, slot, plan_ns, motion.rate, wanted, step_ns)
+    reach(cell, plan_ns, propose(cell, slot, plan_ns, motion.rate))
     take_step(cell)
 
 

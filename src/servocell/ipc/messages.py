@@ -28,6 +28,7 @@ class Command(Record):
     | END_JOG                       | handle (the jog generation)                           |
     | JOG                           | mask, velocity, deadline_ns                           |
     | SET_OUTPUTS                   | mask and values, by place in the list of outputs      |
+    | SET_SPEED                     | speed                                                 |
     | jog input (no operation)      | as BEGIN_JOG, with handle, source_sequence, velocity  |
 
     In SET_OUTPUTS, a bit in `values` but not in `mask` keeps that output on if it still is.
@@ -43,6 +44,7 @@ class Command(Record):
     capability: Annotated[Array[int], 2]  # the first 16 bytes of SHA-256(session)
     mask: int
     values: int
+    speed: float
     handle: int
     origin_ns: int
     deadline_ns: int

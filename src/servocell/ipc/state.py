@@ -277,13 +277,15 @@ class Motion(Record):
     done: bool
     stale_command: bool
     slot: int
-    start_ns: int  # when plan time is 0
+    start_ns: int  # when it began; for a plan, when its alignment was over
     plan_ns: float
     alignment_ns: int  # the length of the alignment move; 0 once it is over
     settling_ns: int  # since the last point; −1 before it
     next_marker: int
     halt: HaltKind  # of this motion, kept after it ends
     rate: float  # plan time per unit of real time
+    speed: float  # the rate that was asked for,
+    paused: bool  # unless this is set
     ramp_end_ns: int  # when the stop ramp must be over; 0 without one
 
 

@@ -92,6 +92,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     move_to = _launching(robot.Robot.move_to)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
+    set_speed = commanding(robot.Robot.set_speed)
+    pause = commanding(robot.Robot.pause)
+    resume = commanding(robot.Robot.resume)
     recovery_status = reading(robot.Robot.recovery_status)
     reset_fault = commanding(robot.Robot.reset_fault)
     io_arm = commanding(robot.Robot.io_arm)
@@ -116,6 +119,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
 
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
+
+    async def speed(self) -> float:
+        return await abandon(lambda: self.blocking.speed)
+
+    async def paused(self) -> bool:
+        return await abandon(lambda: self.blocking.paused)
 
     async def home(self, axes: Selection = None, rezero: bool = False) -> dict[str, HomeOutcome]:
         return await _moving(self.blocking, lambda: self.blocking.home(axes, rezero))

@@ -66,6 +66,7 @@ from servocell.contract.wire.ext import (
     ExtRequest,
     LatchedFault,
     Owner,
+    Playback,
     PowerRemoval,
     encode_explanation,
 )
@@ -180,6 +181,7 @@ __all__ = [
     "NativeStatus",
     "Owner",
     "PlanCursor",
+    "Playback",
     "Point",
     "PowerRemoval",
     "ProcessMarker",

@@ -16,7 +16,7 @@ def encode_explanation(text: str) -> str:
 
 
 class ExtRequest(Envelope):
-    """The body of `POST /v1/ext/control`: `set_outputs`, `begin_commissioning_jog` or `inject`.
+    """The body of `POST /v1/ext/control`. Each operation takes only some of the fields.
 
     `keep` restarts the expiry of the outputs that it names if they are on, and switches none on.
     """
@@ -24,6 +24,7 @@ class ExtRequest(Envelope):
     outputs: dict[str, bool] | None = None
     keep: list[str] | None = None
     injection: Injection | None = None
+    speed: float | None = None
     axis_mask: Uint32 = 0
     source_origin_host_ns: Uint64 = 0
     deadline_host_ns: Uint64 = 0
@@ -115,6 +116,17 @@ class BusDiagnostics(Wire):
     sync_slips: Uint64
 
 
+class Playback(Wire):
+    """The speed override and the pause, as asked for.
+
+    `rate` is how fast the running plan's clock goes just now: 1 as planned, 0 at rest or with none.
+    """
+
+    speed: float
+    paused: bool
+    rate: float
+
+
 class Diagnostics(Wire):
     """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`."""
 
@@ -123,6 +135,7 @@ class Diagnostics(Wire):
     power_removal: PowerRemoval | None
     faults: list[LatchedFault]
     last_halt: str
+    playback: Playback
     lost_frames: Uint64
     bus: BusDiagnostics
     axes: list[AxisDiagnostics]
