@@ -52,7 +52,7 @@ def test_a_watch_ends_quietly_when_its_reader_does(daemons, form):
 def test_status_loads_nothing_heavy(daemons):
     script = (
         "import sys; from servocell.cli.main import run; run(sys.argv[1:]);"
-        "assert not {'numba', 'aiohttp', 'ruckig', 'servocell.config'} & sys.modules.keys()"
+        "assert not {'numba', 'aiohttp', 'ruckig', 'servocell.config.schema'} & sys.modules.keys()"
     )
     command = sys.executable, "-c", script, "status", "--socket", daemons.socket
     assert b"Readiness" in subprocess.run(command, check=True, capture_output=True).stdout

@@ -21,16 +21,12 @@ async def test_describe_gives_the_machine_and_the_contract():
         assert found.drives[0].config_name == "cia402_sim_servo"
         assert found.drives[0].verified_identity.expected_vendor_id == 0xFFFFFFFE
         assert (found.robot, found.io) == (None, None)
-        assert await api.get("/v1/ext/describe") == {
-            "pair_id": "cell-a",
-            "pair_revision": 1,
-            "anchors_kept": False,
-            "can_inject": True,
-            "axes": [
-                {"id": "J1", "home_position": 0.25, "absolute_encoder": True},
-                {"id": "J2", "home_position": 0.0, "absolute_encoder": False},
-            ],
-        }
+        more = msgspec.convert(await api.get("/v1/ext/describe"), wire.ExtDescription)
+        assert (more.pair_id, more.pair_revision) == ("cell-a", 1)
+        assert (more.anchors_kept, more.can_inject) == (False, True)
+        homes = [(a.id, a.home_position, a.absolute_encoder) for a in more.axes]
+        assert homes == [("J1", 0.25, True), ("J2", 0.0, False)]
+        assert [a.commissioning_velocity for a in more.axes] == [0.05, 0.05]
         assert (await api.request("GET", "/v1/ext/openapi.json")).raw == OPENAPI_FILE.read_bytes()
 
 
