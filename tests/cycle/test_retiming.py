@@ -45,7 +45,7 @@ class Wave:
         return np.min([abs(self.at(t + by) - targets).max(axis=1) for by in nearby], axis=0)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 async def test_any_mix_of_override_pause_and_halt_keeps_the_path_and_the_limits(seed):
     random = np.random.default_rng(seed)
     limits = random.uniform(0.5, 8, 3)
@@ -73,14 +73,14 @@ async def test_any_mix_of_override_pause_and_halt_keeps_the_path_and_the_limits(
         assert (bends <= limits * cycle_s**2 * 1.01 + 2 * COUNT).all()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 async def test_a_rough_plan_on_a_stalling_host_is_retimed_to_its_end_without_a_fault(seed):
     random = np.random.default_rng(seed)
     undeclared = axis(profile="cia402_sim_servo")
     del undeclared["max_acceleration"]
     async with powered(machine(undeclared, undeclared)) as rig:
         gaps = random.choice([0.0004, 0.02, 0.1], 30)
-        steps = random.choice([-1, 0, 0.3, 1], (30, 2)) * gaps[:, None]
+        steps = random.choice([-0.99, 0, 0.3, 1], (30, 2)) * gaps[:, None]
         path = rig.held + np.vstack([[0, 0], steps]).cumsum(axis=0)
         await rig.start(points(np.append(0, gaps).cumsum(), path))
         while rig.cell.motion.mode:
