@@ -18,6 +18,8 @@ _HOMES = {
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
+    "Signals": "client.signals",
+    "thin": "client.signals",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
+    from servocell.client.signals import Signals as Signals
+    from servocell.client.signals import thin as thin
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment

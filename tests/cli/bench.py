@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from servocell.cli.figures import batches_until_now
 from tests.daemons import PATIENCE_S, clean_environment
 
 # The leases and input ages are the longest allowed, so that a busy host does not end a test.
@@ -74,4 +73,4 @@ def state_of(pid):
 
 
 def records_since(cell, cursor):
-    return np.concatenate([batch.records for batch in batches_until_now(cell, cursor)])
+    return np.concatenate([batch.records for batch in cell.telemetry_until_now(cursor)])

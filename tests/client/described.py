@@ -14,6 +14,7 @@ def axes_of(*overrides):
         "max_acceleration": 5.0,
         "jog_acceleration": 2.0,
         "counts_per_unit": 1e6,
+        "sign": 1,
         "completion_tolerance": 2e-4,
     }
     return Axes([SimpleNamespace(id=f"J{i + 1}", **usual | own) for i, own in enumerate(overrides)])

@@ -8,7 +8,6 @@ import pytest
 
 import servocell
 from servocell import pki
-from servocell.cli.figures import batches_until_now
 from servocell.contract.codes import JogReason, MotionMode
 from tests.client.rig import LEASE_MS, MACHINE, fails, interrupted
 from tests.daemons import eventually
@@ -44,7 +43,7 @@ def failure_of(access):
 
 
 def records_since(cell, after):
-    return np.concatenate([batch.records for batch in batches_until_now(cell, after)])
+    return np.concatenate([batch.records for batch in cell.telemetry_until_now(after)])
 
 
 class Pendant:

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from servocell.cli.driving import home, power_on
-from servocell.cli.figures import batches_until_now, measure, show_figures
+from servocell.cli.figures import measure, show_figures
 from servocell.cli.motion import jog_for
 from servocell.cli.output import say, warn
 from servocell.cli.progress import POLL_S, step
@@ -85,7 +85,7 @@ def _tour(socket: Path) -> None:
             robot.close()
             releasing.outcome = "at standstill; power off, control given back"
         say()
-        show_figures(measure(batches_until_now(cell, 0), robot.axes))
+        show_figures(measure(cell.telemetry_until_now(0), robot.axes))
 
 
 def _room(robot: Robot) -> Vector:

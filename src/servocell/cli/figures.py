@@ -1,6 +1,6 @@
 """What a stretch of telemetry says about tracking and timing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from servocell.cli.failure import Failure
 from servocell.cli.output import show, table
 from servocell.client.axes import Axes
-from servocell.client.cell import Cell
 from servocell.client.telemetry import TelemetryBatch
 from servocell.contract.codes import MotionMode
 
@@ -31,14 +30,6 @@ class Figures(msgspec.Struct):
     work_ns: Spread
     lateness_ns: Spread
     tracking_error: dict[str, Spread]  # by unit: the worst axis of each cycle with motion
-
-
-def batches_until_now(cell: Cell, after: int) -> Iterator[TelemetryBatch]:
-    newest = cell.telemetry_cursor()
-    while True:
-        yield (batch := cell.telemetry(after))
-        if (after := batch.last_sequence) >= newest:
-            return
 
 
 def measure(batches: Iterable[TelemetryBatch], axes: Axes) -> Figures:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from servocell.cli import interrupts
 from servocell.cli.failure import Exit, Failure
-from servocell.cli.figures import batches_until_now, measure, show_figures
+from servocell.cli.figures import measure, show_figures
 from servocell.cli.options import DEFAULT_CALL, Call, Seconds, Uint64
 from servocell.cli.output import say_json
 from servocell.client.cell import Cell
@@ -53,7 +53,7 @@ def fetch(
     cycles = dropped = 0
     with link.cell() as cell:
         cursor = _cursor(cell, last, after)
-        batches = cell.follow_telemetry(cursor) if follow else batches_until_now(cell, cursor)
+        batches = cell.follow_telemetry(cursor) if follow else cell.telemetry_until_now(cursor)
         batch: TelemetryBatch | None = next(batches)  # A refusal leaves an older file as it is.
         with out.open("wb") as file, suppress(*[KeyboardInterrupt] * follow):
             while batch:
@@ -80,7 +80,7 @@ def summary(
         Start after the cycle with this sequence instead.
     """
     with link.cell() as cell:
-        figures = measure(batches_until_now(cell, _cursor(cell, last, after)), cell.axes)
+        figures = measure(cell.telemetry_until_now(_cursor(cell, last, after)), cell.axes)
     (say_json if link.json else show_figures)(figures)
 
 
@@ -97,9 +97,7 @@ def dump_to_jsonl(file: Path, /) -> None:
 
 
 def _cursor(cell: Cell, last_s: float, after: int | None) -> int:
-    if after is not None:
-        return after
-    return max(0, cell.telemetry_cursor() - round(last_s * 1e9 / cell.describe().cycle_ns))
+    return cell.telemetry_cursor_before(last_s) if after is None else after
 
 
 def _saved_batches(stream: BufferedIOBase, file: Path) -> Iterator[TelemetryBatch]:

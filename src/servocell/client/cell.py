@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import weakref
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from servocell.contract.wire.ext import Diagnostics
 if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
     from servocell.client.axes import Axes, Vector
     from servocell.client.robot import Robot
+    from servocell.client.signals import Signals
     from servocell.client.telemetry import TelemetryBatch
 
 _BUSY_PAUSE_S = 0.1
@@ -143,6 +145,41 @@ class Cell(Closing):
     def follow_telemetry(self, after: int | None = None) -> Generator[TelemetryBatch, None, None]:
         """Every cycle, in a batch each 20 ms, from now on unless `after` is given."""
         return self.api.telemetry_stream(self.telemetry_cursor() if after is None else after)
+
+    def telemetry_until_now(self, after: int = 0) -> Generator[TelemetryBatch, None, None]:
+        """All that the cell has kept since that cycle, in one batch or more."""
+        newest = self.telemetry_cursor()
+        while True:
+            yield (batch := self.telemetry(after))
+            if (after := batch.last_sequence) >= newest:
+                return
+
+    def telemetry_cursor_before(self, seconds: float) -> int:
+        """The `after` that means "from that long ago"."""
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"The time to go back must be 0 s or more, not {seconds}.")
+        return max(0, self.telemetry_cursor() - round(seconds * 1e9 / self.describe().cycle_ns))
+
+    def signals(self, last: float = 10.0, *, after: int | None = None) -> Signals:
+        """The `last` seconds of telemetry in rad or m, or all since the cursor `after`."""
+        from servocell.client.signals import Signals
+
+        axes = self.axes
+        cursor = self.telemetry_cursor_before(last) if after is None else after
+        batches = self.telemetry_until_now(cursor)
+        return Signals.joined(Signals.of(batch.records, axes) for batch in batches)
+
+    def follow_signals(self, after: int | None = None) -> Generator[Signals, None, None]:
+        """Like `follow_telemetry`, in rad or m. It leaves out empty batches."""
+        from servocell.client.signals import Signals
+
+        axes, batches = self.axes, self.follow_telemetry(after)
+
+        def converted() -> Generator[Signals, None, None]:
+            with closing(batches):
+                yield from (Signals.of(b.records, axes) for b in batches if len(b.records))
+
+        return converted()
 
     def resource(self, name: str) -> bytes:
         """A file of the robot description, by its path there (`robot.urdf`) or its SHA-256."""

@@ -52,6 +52,10 @@ class Cell(Twin[cell.Cell], AsyncClosing):
     telemetry_cursor = reading(cell.Cell.telemetry_cursor)
     telemetry = reading(cell.Cell.telemetry)
     follow_telemetry = streaming(cell.Cell.follow_telemetry)
+    telemetry_until_now = streaming(cell.Cell.telemetry_until_now)
+    telemetry_cursor_before = reading(cell.Cell.telemetry_cursor_before)
+    signals = reading(cell.Cell.signals)
+    follow_signals = streaming(cell.Cell.follow_signals)
     resource = reading(cell.Cell.resource)
     binding = reading(cell.Cell.binding)
 
