@@ -18,8 +18,8 @@ _HOMES = {
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
-    "Signals": "client.signals",
-    "thin": "client.signals",
+    "Signals": "contract.signals",
+    "thin": "contract.signals",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -50,13 +50,13 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
-    from servocell.client.signals import Signals as Signals
-    from servocell.client.signals import thin as thin
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment
     from servocell.contract.rdt import read_program as read_program
     from servocell.contract.rdt import write_program as write_program
+    from servocell.contract.signals import Signals as Signals
+    from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
 else:
     __all__ = list(_HOMES)

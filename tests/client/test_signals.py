@@ -17,7 +17,7 @@ def test_counts_become_units_by_the_home_offset_and_the_sign():
     ax["position"], ax["target"], ax["native_home_position_offset"] = 2**31 - 1, 2**31 - 501, 1001
     ax["velocity_actual_counts_per_s"], ax["torque_raw"] = 250, -1500
     ax["pdo_fresh"] = ax["velocity_actual_valid"] = ax["torque_valid"] = [1, 0]
-    signals = Signals.of(records, axes_of({}, {"counts_per_unit": 1000, "sign": -1}))
+    signals = Signals.of(records, axes_of({}, {"counts_per_unit": 1000, "sign": -1}).scale)
     assert signals.position[0, 1] == -(2**31 + 1000) / 1000
     assert signals.following_error[0, 1] == pytest.approx(0.5)
     assert (signals.velocity[0, 1], signals.torque[0, 1]) == (-0.25, 1.5)

@@ -25,8 +25,8 @@ from servocell.contract.wire.ext import Diagnostics
 if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
     from servocell.client.axes import Axes, Vector
     from servocell.client.robot import Robot
-    from servocell.client.signals import Signals
     from servocell.client.telemetry import TelemetryBatch
+    from servocell.contract.signals import Signals
 
 _BUSY_PAUSE_S = 0.1
 
@@ -162,22 +162,22 @@ class Cell(Closing):
 
     def signals(self, last: float = 10.0, *, after: int | None = None) -> Signals:
         """The `last` seconds of telemetry in rad or m, or all since the cursor `after`."""
-        from servocell.client.signals import Signals
+        from servocell.contract.signals import Signals
 
-        axes = self.axes
+        scale = self.axes.scale
         cursor = self.telemetry_cursor_before(last) if after is None else after
         batches = self.telemetry_until_now(cursor)
-        return Signals.joined(Signals.of(batch.records, axes) for batch in batches)
+        return Signals.joined(Signals.of(batch.records, scale) for batch in batches)
 
     def follow_signals(self, after: int | None = None) -> Generator[Signals, None, None]:
         """Like `follow_telemetry`, in rad or m. It leaves out empty batches."""
-        from servocell.client.signals import Signals
+        from servocell.contract.signals import Signals
 
-        axes, batches = self.axes, self.follow_telemetry(after)
+        scale, batches = self.axes.scale, self.follow_telemetry(after)
 
         def converted() -> Generator[Signals, None, None]:
             with closing(batches):
-                yield from (Signals.of(b.records, axes) for b in batches if len(b.records))
+                yield from (Signals.of(b.records, scale) for b in batches if len(b.records))
 
         return converted()
 

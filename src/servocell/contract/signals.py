@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from servocell.client.axes import Axes, Vector
+Vector = NDArray[np.float64]
 
 _PER_MILLE = 1000
 
@@ -25,8 +25,8 @@ class Signals:
     work_ns: NDArray[np.int64]
     lateness_ns: NDArray[np.int64]
     armed: NDArray[np.bool_]
-    mode: NDArray[np.uint8]  # contract.codes.MotionMode
-    fault_bits: NDArray[np.uint32]  # by contract.codes.Fault
+    mode: NDArray[np.uint8]  # codes.MotionMode
+    fault_bits: NDArray[np.uint32]  # by codes.Fault
     inputs: NDArray[np.uint32]  # the terminal's, by wire bit and before polarity
     outputs: NDArray[np.uint32]
     position: Vector
@@ -35,18 +35,18 @@ class Signals:
     velocity: Vector  # as the drive measures it
     torque: Vector  # 1 is the motor's rated torque, in the axis's positive direction
     enabled: NDArray[np.bool_]
-    drive_state: NDArray[np.uint8]  # contract.codes.DriveState
+    drive_state: NDArray[np.uint8]  # codes.DriveState
     error_code: NDArray[np.uint16]
 
     @classmethod
-    def of(cls, records: NDArray[np.void], axes: Axes) -> Self:
-        """From the `records` of a telemetry batch. Nothing here refers to their memory."""
-        ax = records["ax"][:, : len(axes)]
+    def of(cls, records: NDArray[np.void], scale: Vector) -> Self:
+        """A copy of a batch's `records`. `scale` is counts per unit, as in `Axes.scale`."""
+        ax = records["ax"][:, : len(scale)]
         offset = ax["native_home_position_offset"].astype(np.float64)
-        position = np.where(ax["pdo_fresh"], (ax["position"] + offset) / axes.scale, np.nan)
-        target = (ax["target"] + offset) / axes.scale
-        velocity = ax["velocity_actual_counts_per_s"] / axes.scale
-        torque = ax["torque_raw"] * np.sign(axes.scale) / _PER_MILLE
+        position = np.where(ax["pdo_fresh"], (ax["position"] + offset) / scale, np.nan)
+        target = (ax["target"] + offset) / scale
+        velocity = ax["velocity_actual_counts_per_s"] / scale
+        torque = ax["torque_raw"] * np.sign(scale) / _PER_MILLE
         return cls(
             time_ns=records["t_ns"].astype(np.int64),
             sequence=records["seq"].astype(np.int64),
@@ -62,7 +62,7 @@ class Signals:
             following_error=target - position,
             velocity=np.where(ax["velocity_actual_valid"], velocity, np.nan),
             torque=np.where(ax["torque_valid"], torque, np.nan),
-            enabled=records["axis_enable_mask"][:, np.newaxis] >> np.arange(len(axes)) & 1 != 0,
+            enabled=records["axis_enable_mask"][:, np.newaxis] >> np.arange(len(scale)) & 1 != 0,
             drive_state=ax["ds402_state"].copy(),
             error_code=ax["error_code"].copy(),
         )
