@@ -18,6 +18,8 @@ _HOMES = {
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
+    "Signals": "contract.signals",
+    "thin": "contract.signals",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -53,6 +55,8 @@ if TYPE_CHECKING:
     from servocell.contract.rdt import Segment as Segment
     from servocell.contract.rdt import read_program as read_program
     from servocell.contract.rdt import write_program as write_program
+    from servocell.contract.signals import Signals as Signals
+    from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
 else:
     __all__ = list(_HOMES)
