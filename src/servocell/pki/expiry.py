@@ -13,8 +13,10 @@ CRL_NOTICE = timedelta(days=4)  # A daily re-signing has then failed three times
 CERTIFICATE_NOTICE = timedelta(days=30)
 
 
-def expiring(crl: Path, certificates: Iterable[Path], now: datetime | None = None) -> list[str]:
-    """A sentence for each file that expires soon, has expired or cannot be read.
+def expiring(
+    crl: Path, certificates: Iterable[Path], now: datetime | None = None, *, soon: bool = True
+) -> list[str]:
+    """A sentence for each file that has expired, will do `soon`, or cannot be read.
 
     Certificates that the CRL revokes are left out.
     """
@@ -25,7 +27,7 @@ def expiring(crl: Path, certificates: Iterable[Path], now: datetime | None = Non
         listing = parsed(crl, x509.load_pem_x509_crl)
         issuer = listing.issuer
         revoked = {(issuer, entry.serial_number) for entry in listing}
-        if (end := listing.next_update_utc) and end - now < CRL_NOTICE:
+        if (end := listing.next_update_utc) and end - now <= soon * CRL_NOTICE:
             sentences.append(
                 f"The CRL {crl} {_ending(end, now)}, and no remote client can connect after "
                 "that. 'rtctl pki crl' re-signs it."
@@ -40,7 +42,7 @@ def expiring(crl: Path, certificates: Iterable[Path], now: datetime | None = Non
             continue
         end = certificate.not_valid_after_utc
         in_use = (certificate.issuer, certificate.serial_number) not in revoked
-        if in_use and end - now < CERTIFICATE_NOTICE:
+        if in_use and end - now <= soon * CERTIFICATE_NOTICE:
             sentences.append(f"The certificate {path} {_ending(end, now)}. {_remedy(certificate)}")
     return sentences
 

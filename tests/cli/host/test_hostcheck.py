@@ -1,9 +1,11 @@
 import os
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
+from servocell import pki
 from servocell.cli.host import ethtool, hostcheck, wakeup
 from servocell.cli.host.ethtool import Query
 from servocell.cli.host.system import Needs, System
@@ -248,3 +250,32 @@ def test_a_real_driver_answers_or_has_no_such_setting():
         assert ethtool.ask(net.master, Query.EEE) is None
         with pytest.raises(OSError, match="No such device"):
             ethtool.ask("absent", Query.GRO)
+
+
+def days_ago(days):
+    return datetime.now(UTC) - timedelta(days=days)
+
+
+def test_the_installed_certificates_warn_before_they_expire_and_fail_after(check, system):
+    folder = pki.init(system.root / "srv/pki", "cell-a").path
+    flags = "--remote-listen=8443 --remote-crl=/srv/pki/crl.pem"
+    system.change({"etc/rosie-rt-core/control.env": f'ROSIE_RT_REMOTE_ARGS="{flags}"'})
+    assert check() == (0, [])
+    for days, status, verdict, words in (
+        (4, 0, "warning", "expires on"),
+        (8, 2, "failed", "expired"),
+    ):
+        pki.resign_crl(folder, now=days_ago(days))
+        exited, [found] = check()
+        assert (exited, found["check"], found["verdict"]) == (status, "certificates", verdict)
+        assert f"crl.pem {words}" in found["detail"]
+
+
+def test_a_named_pki_folder_is_checked_down_to_its_clients(check, tmp_path):
+    folder = pki.init(tmp_path / "pki", "cell-a").path
+    pki.issue_client(folder, "pendant", now=days_ago(340))
+    pki.resign_crl(folder)
+    status, [found] = check("--remote-pki", folder)
+    assert (status, found["verdict"]) == (0, "warning") and "pendant.pem" in found["detail"]
+    status, [found] = check("--remote-pki", tmp_path / "none")
+    assert (status, found["verdict"]) == (3, "unreadable")

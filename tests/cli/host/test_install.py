@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from servocell import pki
 from servocell.cli.host import install as command
 from servocell.config.artefact import read_machine
+from servocell.control.main import _parser
 from tests.network import lacking
 
 UNITS = "etc/systemd/system"
@@ -23,6 +25,19 @@ def root(tmp_path):
 @pytest.fixture
 def install(offline, live_file, root):
     return lambda *options: offline("install", "--config", live_file, "--root", root, *options)
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return pki.init(tmp_path / "pki", "cell-b")
+
+
+def remote_flags(root):
+    """As rt-control reads them."""
+    values = dict(word.split("=", 1) for word in shlex.split((root / ENVIRONMENT).read_text()))
+    flags = _parser().parse_args(values["ROSIE_RT_REMOTE_ARGS"].split())
+    assert flags.pair_id == values["ROSIE_RT_PAIR_ID"]
+    return flags
 
 
 def contents(root):
@@ -155,14 +170,17 @@ def test_code_that_others_could_change_or_the_services_not_see_is_unfit(tmp_path
     assert command._unfit(Path("/bin/sh")) == ""
 
 
-def test_systemd_finds_the_program_and_no_fault_in_the_units(install, root, tmp_path):
+@pytest.mark.parametrize("remote", [False, True])
+def test_systemd_finds_the_program_and_no_fault_in_the_units(
+    install, root, tmp_path, authority, remote
+):
     python = tmp_path / "my 100%n env" / "python"
     python.parent.mkdir()
     python.touch(0o755)
-    install("--python", python)
+    install("--python", python, *["--remote-pki", authority.path] * remote)
     units = shutil.copytree(root / UNITS, tmp_path / "units")
     assert systemd("analyze", "verify", *units.iterdir()) == ""
-    systemd("analyze", "security", "--offline=yes", "--threshold=30", *units.iterdir())
+    systemd("analyze", "security", "--offline=yes", "--threshold=30", *units.glob("*.service"))
 
 
 def test_systemd_makes_the_user_and_private_folders_and_adopts_anchors(install, root):
@@ -185,3 +203,78 @@ def test_systemd_makes_the_user_and_private_folders_and_adopts_anchors(install, 
     for path, mode in modes.items():
         found = (root / path).stat()
         assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (uid, mode)
+
+
+def test_the_listener_is_on_loopback_unless_an_address_is_named(
+    install, root, authority, monkeypatch
+):
+    monkeypatch.chdir(authority.path.parent)
+    monkeypatch.delenv("ROSIE_RT_REMOTE_LISTEN", raising=False)
+    assert "move the PKI folder" in install("--remote-pki", "pki").err
+    flags = remote_flags(root)
+    assert (flags.remote_listen, flags.pair_id) == ("127.0.0.1:8443", "cell-b")
+    assert (flags.remote_crl, flags.remote_jog_drift_ppb) == (str(authority.crl), 2_000_000)
+    monkeypatch.setenv("ROSIE_RT_REMOTE_LISTEN", "[::1]:9000")
+    install("--remote-pki", "pki", "--replace")
+    assert remote_flags(root).remote_listen == "[::1]:9000"
+    assert settings(root, "rt-control.service")["SocketBindAllow"] == "tcp:9000"
+
+
+def test_the_crl_is_re_signed_before_rt_control_starts_and_daily_without_rights(
+    install, root, authority
+):
+    install("--remote-pki", authority.path)
+    control, signer = settings(root, "rt-control.service"), settings(root, "rt-crl.service")
+    assert {"rt-crl.service", "rt-crl.timer"} < set(control["Wants"].split())
+    assert "rt-crl.service" in control["After"] and "PrivateNetwork" not in control
+    assert settings(root, "rt-crl.timer")["OnCalendar"] == "daily"
+    assert control["SupplementaryGroups"] == signer["Group"] == pki.GROUP
+    assert pki.GROUP not in settings(root, "rt-core.service").values()
+    limits = "CapabilityBoundingSet", "RestrictAddressFamilies", "ProtectSystem", "ReadWritePaths"
+    assert [signer[name] for name in limits] == ["", "none", "strict", str(authority.path)]
+    before = authority.crl.read_bytes()
+    subprocess.run(shlex.split(signer["ExecStart"]), check=True, capture_output=True)
+    assert authority.crl.read_bytes() != before
+
+
+def test_systemd_lets_rt_control_read_its_four_files_and_no_other_key(install, root, authority):
+    if os.geteuid():
+        lacking("giving files to another group needs root")
+    pki.issue_client(authority.path, "pendant")
+    install("--remote-pki", authority.path)
+    staged = pki.Folder(shutil.copytree(authority.path, root / authority.path.relative_to("/")))
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    systemd("sysusers", f"--root={root}", "servocell.conf")
+    assert systemd("tmpfiles", f"--root={root}", "--create", "servocell.conf") == ""
+    groups = dict(line.split(":")[:3:2] for line in (root / "etc/group").read_text().splitlines())
+    pki.resign_crl(staged.path)
+    for path in staged.path, staged.ca, staged.server, staged.server_key, staged.crl:
+        found = path.stat()
+        assert (found.st_uid, found.st_gid) == (0, int(groups[pki.GROUP])) and found.st_mode & 0o040
+    assert not (staged.ca_key.stat().st_mode | staged.clients.stat().st_mode) & 0o077
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--pair-id=cell-a", "the certificates are for 'cell-b'"),
+        ("--remote-listen=443", "from 1024 up"),
+        ("--remote-listen=cell.local", "HOST:PORT"),
+        ("--remote-listen=a --socket=b:8443", "letters, digits"),
+        ("--remote-listen=$X:8443", "letters, digits"),
+        ("--remote-jog-drift-ppb=1000000000", "must be below"),
+    ],
+)
+def test_a_listener_that_could_not_work_is_refused(install, root, authority, option, message):
+    result = install("--remote-pki", authority.path, option)
+    assert (result.status, message in result.err, root.exists()) == (2, True, False)
+
+
+def test_only_a_pki_folder_with_a_plain_name_is_handed_to_root(install, root, authority, tmp_path):
+    assert "needs --remote-pki" in install("--remote-listen", 8443).err
+    assert "not a PKI folder" in install("--remote-pki", tmp_path).err
+    path = authority.path
+    for name in "a b", "a*", "[a]", "%h", "a\n":
+        path = path.rename(path.with_name(name))
+        assert "letters, digits" in install("--remote-pki", path).err
+    assert not root.exists()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from servocell.cli.host import kernel, nic, wakeup
+from servocell.cli.host import certificates, kernel, nic, wakeup
 from servocell.cli.host.finding import Finding, Verdict, anywhere
 from servocell.cli.host.system import CPUS, Needs, System
 from servocell.cli.output import Cell, say, say_json, show, table
@@ -45,6 +45,7 @@ def hostcheck(
     cpu: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=1023))] | None = None,
     seconds: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=3600))] = 5,
     profiles: Path | None = None,
+    remote_pki: Path | None = None,
     json: bool = False,
 ) -> int:
     """Check that this computer can run a live cell, and say how to fix it. Nothing is changed.
@@ -63,6 +64,8 @@ def hostcheck(
         How long to measure wake-up latency for; 0 leaves that out.
     profiles
         A folder of drive profiles.
+    remote_pki
+        A folder from 'rtctl pki init', to look for what expires. The default is the installed one.
     json
         Print the findings as one line of JSON.
     """
@@ -81,6 +84,7 @@ def hostcheck(
         interface=interface or needs.interface, cpu=_likely_cpu(system) if cpu is None else cpu
     )
     findings = {name: _made(check) for name, check in _checks(system, needs, seconds)}
+    findings["certificates"] = _made(partial(certificates.expiry, system, remote_pki))
     verdicts = [finding.verdict for finding in findings.values()]
     status = next((status for verdict, status in _EXITS.items() if verdict in verdicts), 0)
     if json:

@@ -6,20 +6,25 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace as changed
+from pathlib import Path, PurePosixPath
 
 from cyclopts import Parameter
 
 import servocell
+from servocell import pki
 from servocell.cli.failure import Exit, Failure
 from servocell.cli.host import units
 from servocell.cli.options import Uint64
 from servocell.cli.output import say, warn
+from servocell.cli.remote import NO_LISTENER, Listener
 from servocell.cli.serve import load_machine
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
+from servocell.control.remote.settings import RemoteError, RemoteSettings
 
 _HIDDEN_FROM_SERVICES = "/home", "/root", "/run/user", "/tmp", "/var/tmp"
+_LISTEN_VARIABLE, _LOOPBACK = "ROSIE_RT_REMOTE_LISTEN", "127.0.0.1:8443"
 
 
 @Parameter(name="*")
@@ -31,8 +36,8 @@ class LiveCell:
     interface: str | None = None
     """The network interface that the drives are wired to. The default is the machine file's."""
 
-    pair_id: str = "cell-a"
-    """The cell's name. Anchors hold only under the name and revision that they were saved for."""
+    pair_id: str | None = None
+    """The cell's name: the PKI folder's, or else cell-a. Anchors hold only under their own."""
 
     pair_revision: Uint64 = 1
     """From 1."""
@@ -40,7 +45,7 @@ class LiveCell:
     profiles: Path | None = None
     """A folder of drive profiles."""
 
-    def compile(self) -> tuple[Compilation, units.Deployment]:
+    def compile(self, listener: Listener) -> tuple[Compilation, units.Deployment]:
         compilation = load_machine(self.config, self.profiles)
         machine = compilation.machine
         if machine.backend != "live":
@@ -50,18 +55,41 @@ class LiveCell:
             raise Failure(f"{self.config}: {problem}", Exit.INVALID)
         if not (interface := self.interface or machine.interface):
             raise Failure(f"{self.config} names no interface; give --interface")
+        remote = _remote(listener)
+        certified = pki.Folder(remote.pki).pair() if remote else None
+        pair_id = (certified or "cell-a") if self.pair_id is None else self.pair_id
+        if certified not in (None, pair_id):
+            raise Failure(f"--pair-id is {pair_id!r}, but the certificates are for {certified!r}")
         return compilation, units.Deployment(
             machine.configuration_sha256,
             interface,
             machine.priority,
-            self.pair_id,
+            pair_id,
             self.pair_revision,
+            remote,
         )
 
 
-def control_env(*, cell: LiveCell) -> None:
+def _remote(listener: Listener) -> units.Remote | None:
+    if not listener.remote_pki:
+        if listener.remote_listen is not None:
+            raise Failure("--remote-listen needs --remote-pki, a folder from 'rtctl pki init'")
+        return None
+    folder = listener.remote_pki.resolve()
+    listen = listener.remote_listen or os.environ.get(_LISTEN_VARIABLE) or _LOOPBACK
+    flags = changed(listener, remote_listen=listen, remote_pki=folder).flags()
+    settings = RemoteSettings(listen, jog_drift_ppb=listener.remote_jog_drift_ppb)
+    try:
+        settings.budget()
+        _, port = settings.address()
+    except RemoteError as error:
+        raise Failure(str(error)) from None
+    return units.Remote(PurePosixPath(folder), port, tuple(flags))
+
+
+def control_env(*, cell: LiveCell, listener: Listener = NO_LISTENER) -> None:
     """Print the control.env that 'rtctl install' would write for a live machine."""
-    for line in units.environment(cell.compile()[1]).splitlines():
+    for line in units.environment(cell.compile(listener)[1]).splitlines():
         say(line)
 
 
@@ -71,8 +99,12 @@ def install(
     root: Path | None = None,
     python: Path = Path(sys.executable),
     replace: bool = False,
+    listener: Listener = NO_LISTENER,
 ) -> None:
     """Write the systemd units, control.env and compiled configuration. Nothing is started.
+
+    With --remote-pki, rt-control also listens at --remote-listen, by default
+    $ROSIE_RT_REMOTE_LISTEN or else 127.0.0.1:8443, and a timer re-signs the CRL daily.
 
     Parameters
     ----------
@@ -83,7 +115,7 @@ def install(
     replace
         Overwrite files that differ.
     """
-    compilation, deployment = cell.compile()
+    compilation, deployment = cell.compile(listener)
     top, python = (root or Path("/")).resolve(), python.absolute()
     staged = top != Path("/")
     texts = units.files(deployment, str(python))
@@ -92,8 +124,7 @@ def install(
     for folder in compiled, *(path.parent for path in wanted):
         if not folder.resolve().is_relative_to(top):
             raise Failure(f"{folder} leads out of {top} by a link. Nothing was written")
-    if problem := _unfit(python):
-        problem += "; as root, install servocell in a folder such as /opt/servocell"
+    for problem in _problems(python, deployment.remote):
         if not staged:
             raise Failure(problem)
         warn(f"rtctl: warning: {problem}")
@@ -120,6 +151,14 @@ def install(
     say(f"The services look for anchors in {units.ANCHORS}.")
 
 
+def _problems(python: Path, remote: units.Remote | None) -> Iterator[str]:
+    if problem := _unfit(python):
+        yield f"{problem}; as root, install servocell in a folder such as /opt/servocell"
+    # The folder itself is handed to root. Whoever could swap it could command the cell.
+    if remote and (problem := _exposure(Path(remote.pki.parent))):
+        yield f"{problem}; as root, move the PKI folder to {units.ENVIRONMENT.with_name('pki')}"
+
+
 def _unfit(python: Path) -> str:
     """The services must be able to read this code; whoever can change it gets their rights."""
     if not python.exists():
@@ -127,15 +166,18 @@ def _unfit(python: Path) -> str:
     places = [python.parent, python]
     if python == Path(sys.executable):
         places.append(Path(servocell.__file__))
-    for place in map(Path.resolve, places):
-        if any(map(place.is_relative_to, _HIDDEN_FROM_SERVICES)):
-            return f"the services cannot see {place}"
-        for part in place, *place.parents:
-            found = part.stat()
-            if found.st_uid or found.st_mode & 0o002 or (found.st_gid and found.st_mode & 0o020):
-                return f"users other than root can change {part}, which rt-core would run"
-            if not found.st_mode & (0o001 if part.is_dir() else 0o004):
-                return f"the services may not read {part}"
+    return next(filter(None, (_exposure(place.resolve()) for place in places)), "")
+
+
+def _exposure(place: Path) -> str:
+    if any(map(place.is_relative_to, _HIDDEN_FROM_SERVICES)):
+        return f"the services cannot see {place}"
+    for part in place, *place.parents:
+        found = part.stat()
+        if found.st_uid or found.st_mode & 0o002 or (found.st_gid and found.st_mode & 0o020):
+            return f"users other than root can change {part}, which the services would trust"
+        if not found.st_mode & (0o001 if part.is_dir() else 0o004):
+            return f"the services may not read {part}"
     return ""
 
 

@@ -1,13 +1,15 @@
 """The text of an installed cell: its systemd units, their environment, its user and its folders.
 
 Both daemons run as one user, as the core's socket and the anchors are private to their owner. What
-sets them apart is the unit: only rt-core's has any rights, or can write the cache that it runs.
+sets them apart is the unit: only rt-core's has any rights, or can write the cache that it runs,
+and only rt-control's can read the server's key. The CA's key stays root's.
 """
 
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from servocell import pki
 from servocell.cli.failure import Failure
 from servocell.client.address import INSTALLED_SOCKET
 from servocell.contract.wire.base import MAX_UINT64
@@ -15,24 +17,24 @@ from servocell.contract.wire.base import MAX_UINT64
 USER = "servocell"
 CORE_UNIT = "rt-core.service"
 CONTROL_UNIT = "rt-control.service"
+CRL_UNIT = "rt-crl.service"
+CRL_TIMER = "rt-crl.timer"
 ENVIRONMENT = PurePosixPath("/etc/rosie-rt-core/control.env")
 COMPILED = ENVIRONMENT.with_name("compiled")
 ANCHORS = PurePosixPath("/var/lib/rosie-rt-anchors")
 
 _UNITS = PurePosixPath("/etc/systemd/system")
+_USERS = PurePosixPath("/etc/sysusers.d/servocell.conf")
+_FOLDERS = PurePosixPath("/etc/tmpfiles.d/servocell.conf")
 _CACHE = PurePosixPath("/var/cache/servocell")
 _RUN = INSTALLED_SOCKET.parent
 _CORE_SOCKET = _RUN / "native" / "ipc.sock"
 _HEADING = "# Written by 'rtctl install'."
 
-_SHARED = f"""\
-User={USER}
-Group={USER}
+_FIRST_OPEN_PORT = 1024
+
+_SANDBOX = """\
 UMask=0077
-EnvironmentFile={ENVIRONMENT}
-Environment=ROSIE_RT_ANCHOR_DIR={ANCHORS}
-Restart=on-failure
-RestartSec=5
 NoNewPrivileges=yes
 ProtectSystem=strict
 ProtectHome=yes
@@ -53,6 +55,36 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
 """
+_SHARED = f"""\
+User={USER}
+Group={USER}
+EnvironmentFile={ENVIRONMENT}
+Environment=ROSIE_RT_ANCHOR_DIR={ANCHORS}
+Restart=on-failure
+RestartSec=5
+{_SANDBOX}"""
+
+
+@dataclass(frozen=True)
+class Remote:
+    """The listener. It reads the PKI folder where that is, as a copy would miss a revocation."""
+
+    pki: PurePosixPath
+    port: int
+    flags: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for flag in self.flags:
+            if not re.fullmatch(r"[][A-Za-z0-9_.:/=@+-]+", flag) or "[" in str(self.pki):
+                raise Failure(
+                    "--remote-listen and --remote-pki must be letters, digits and _.:/@+- only, "
+                    f"for systemd to pass on {flag!r} as it is"
+                )
+        if self.port < _FIRST_OPEN_PORT:
+            raise Failure(
+                f"--remote-listen needs a port from {_FIRST_OPEN_PORT} up, as rt-control has no "
+                "right to the others"
+            )
 
 
 @dataclass(frozen=True)
@@ -64,6 +96,7 @@ class Deployment:
     priority: int
     pair_id: str
     pair_revision: int
+    remote: Remote | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[A-Za-z0-9_.:-]+", self.pair_id):
@@ -85,19 +118,32 @@ ROSIE_RT_PAIR_REVISION={cell.pair_revision}
 ROSIE_RT_CONFIGURATION_SHA256={cell.configuration_sha256}
 ROSIE_RT_CORE_ARGS="{core_arguments}"
 ROSIE_RT_COMPILED_CONFIG={compiled}
-ROSIE_RT_REMOTE_ARGS=""
+ROSIE_RT_REMOTE_ARGS="{" ".join(cell.remote.flags) if cell.remote else ""}"
 """
 
 
 def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
     """All but the compiled configuration."""
-    return {
-        PurePosixPath("/etc/sysusers.d/servocell.conf"): _users(),
-        PurePosixPath("/etc/tmpfiles.d/servocell.conf"): _folders(),
-        _UNITS / CORE_UNIT: _core_unit(cell, _program(python)),
-        _UNITS / CONTROL_UNIT: _control_unit(_program(python)),
+    program, remote = _program(python), cell.remote
+    texts = {
+        _USERS: _users(),
+        _FOLDERS: _folders(),
+        _UNITS / CORE_UNIT: _core_unit(cell, program),
+        _UNITS / CONTROL_UNIT: _control_unit(program, remote),
         ENVIRONMENT: environment(cell),
     }
+    if remote:
+        texts[_USERS] += f"# It can read the server's key. Give it no members.\ng {pki.GROUP} -\n"
+        texts[_FOLDERS] += f"Z {remote.pki} - root {pki.GROUP}\n"
+        texts[_UNITS / CRL_UNIT] = _crl_unit(program, remote)
+        texts[_UNITS / CRL_TIMER] = _crl_timer()
+    return texts
+
+
+def pki_in(environment_text: str) -> PurePosixPath | None:
+    """The PKI folder that an installed control.env names."""
+    found = re.search(r'^ROSIE_RT_REMOTE_ARGS=.*--remote-crl[= ]([^ "]+)', environment_text, re.M)
+    return PurePosixPath(found[1]).parent if found else None
 
 
 def _program(path: str) -> str:
@@ -155,13 +201,26 @@ WantedBy=multi-user.target
 """
 
 
-def _control_unit(python: str) -> str:
+def _control_unit(python: str, remote: Remote | None) -> str:
+    wants, after, network = (
+        [CORE_UNIT],
+        [CORE_UNIT],
+        "RestrictAddressFamilies=AF_UNIX\nPrivateNetwork=yes",
+    )
+    if remote:
+        # After a week switched off, rt-control would find the CRL expired and refuse to start.
+        wants, after = [*wants, CRL_UNIT, CRL_TIMER], [*after, CRL_UNIT]
+        network = f"""\
+RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6
+SocketBindAllow=tcp:{remote.port}
+SocketBindDeny=any
+SupplementaryGroups={pki.GROUP}"""
     return f"""\
 {_HEADING}
 [Unit]
 Description=servocell control API
-Wants={CORE_UNIT}
-After={CORE_UNIT}
+Wants={" ".join(wants)}
+After={" ".join(after)}
 StartLimitIntervalSec=0
 
 [Service]
@@ -173,12 +232,45 @@ SyslogIdentifier=rt-control
 ReadWritePaths={_RUN} {ANCHORS}
 ReadOnlyPaths={_CORE_SOCKET.parent}
 CapabilityBoundingSet=
-RestrictAddressFamilies=AF_UNIX
-PrivateNetwork=yes
+{network}
 RestrictRealtime=yes
 LimitRTPRIO=0
 LimitMEMLOCK=0
 {_SHARED}
 [Install]
 WantedBy=multi-user.target
+"""
+
+
+def _crl_unit(python: str, remote: Remote) -> str:
+    return f"""\
+{_HEADING}
+[Unit]
+Description=Re-sign servocell's certificate revocation list
+
+[Service]
+Type=oneshot
+ExecStart={python} -I -m servocell.cli.main pki crl {remote.pki}
+SyslogIdentifier=rt-crl
+TimeoutStartSec=60
+# As root only to own the CA's key: it has no capability and no socket, and can write one folder.
+Group={pki.GROUP}
+ReadWritePaths={remote.pki}
+CapabilityBoundingSet=
+RestrictAddressFamilies=none
+PrivateNetwork=yes
+RestrictRealtime=yes
+{_SANDBOX}"""
+
+
+def _crl_timer() -> str:
+    return f"""\
+{_HEADING} {CONTROL_UNIT} starts it.
+[Unit]
+Description=Re-sign servocell's certificate revocation list daily
+
+[Timer]
+OnCalendar=daily
+# A computer with no clock battery learns the date only after it has started.
+OnClockChange=yes
 """

@@ -18,10 +18,10 @@ class RemoteError(Exception):
 @dataclass(frozen=True)
 class RemoteSettings:
     listen: str
-    ca: str
-    cert: str
-    key: str
-    crl: str
+    ca: str = ""
+    cert: str = ""
+    key: str = ""
+    crl: str = ""
     jog_max_uncertainty_ns: int = 0
     jog_drift_ppb: int = 0
     jog_calibration_max_age_ns: int = 0
@@ -37,14 +37,16 @@ class RemoteSettings:
             )
         return budget
 
-    def bind(self) -> socket.socket:
+    def address(self) -> tuple[str, int]:
         """An address without a host means loopback, not every interface."""
         address = _ADDRESS.fullmatch(self.listen)
         if not address or int(address["port"]) > _MAX_PORT:
             raise RemoteError(f"--remote-listen must be HOST:PORT or PORT, not {self.listen!r}")
-        host = address["ipv6"] or address["host"] or _LOOPBACK
+        return address["ipv6"] or address["host"] or _LOOPBACK, int(address["port"])
+
+    def bind(self) -> socket.socket:
         try:
-            found = socket.getaddrinfo(host, address["port"], type=socket.SOCK_STREAM)
+            found = socket.getaddrinfo(*self.address(), type=socket.SOCK_STREAM)
             family, *_, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
             return socket.create_server(where, family=family, backlog=socket.SOMAXCONN)
         except (OSError, UnicodeError) as error:
