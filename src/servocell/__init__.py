@@ -20,6 +20,8 @@ _HOMES = {
     "TelemetryBatch": "client.telemetry",
     "Signals": "contract.signals",
     "thin": "contract.signals",
+    "Recorder": "client.recorder",
+    "Recording": "recording.reader",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -58,6 +60,8 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
+    from servocell.client.recorder import Recorder as Recorder
+    from servocell.recording.reader import Recording as Recording
 else:
     __all__ = list(_HOMES)
 

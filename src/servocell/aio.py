@@ -2,6 +2,7 @@
 
 from servocell.client.aio.api import Api
 from servocell.client.aio.cell import Cell, connect
+from servocell.client.aio.recorder import Recorder
 from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot
 
-__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "connect"]
+__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Recorder", "Robot", "connect"]

@@ -271,6 +271,7 @@ def settings(core, folder, **changes):
         "pair_id": "cell-a",
         "pair_revision": 1,
         "upload_worker": False,
+        "recording": False,
     }
     return Settings(**given | changes)
 

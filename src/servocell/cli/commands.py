@@ -44,6 +44,13 @@ _COMMANDS = {
         ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
         ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
     ),
+    "Record and look back": (
+        ("record", "recording:record", "Save every cycle as MCAP, CSV or JSON Lines."),
+        ("recordings", "recording:recordings", "List or fetch the flight recorder's files."),
+        ("explain", "recording:explain", "Say what tripped first in a recording."),
+        ("plot", "recording:plot", "Make one HTML page of a recording's curves."),
+        ("export", "recording:export", "Convert a recording to CSV or JSON Lines, or cut it."),
+    ),
     "Remote control": (
         ("pki", "pki:app", "Make and revoke certificates."),
         ("linkcheck", "linkcheck:linkcheck", "Measure the link, and propose jog settings."),
@@ -72,7 +79,7 @@ _COMMANDS = {
         ("io-arm", "calls:io_arm", "Permit the cell's outputs."),
         ("io-disarm", "calls:io_disarm", "Switch every output off, and withdraw the permit."),
         ("set-output", "calls:set_output", "Switch an output until it expires."),
-        ("mark", "calls:mark", "Put a label in the event log."),
+        ("mark", "calls:mark", "Log a label, and record the seconds around it."),
         ("begin-jog", "calls:begin_jog", "Open a jog."),
         ("update-jog", "calls:update_jog", "Send one velocity to an open jog."),
         ("end-jog", "calls:end_jog", "End a jog, which slows to a hold."),

@@ -80,6 +80,8 @@ def _summary(
     for axis, state in zip(described.axes, now.axes, strict=True):
         if state.drive_alarm:
             yield "Alarm", (f"{axis.id}: {state.drive_alarm} {state.drive_alarm_text}", "bold red")
+    if diagnostics.recorder_problem:
+        yield "Recorder", (diagnostics.recorder_problem, "yellow")
     if core.io.inputs:
         yield "Inputs", ", ".join(_point(one.name, one.value, one.valid) for one in core.io.inputs)
     if core.io.outputs:

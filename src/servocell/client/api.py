@@ -93,6 +93,17 @@ class Api:
     def diagnostics(self) -> Diagnostics:
         return self._read("/v1/ext/diagnostics", Diagnostics)
 
+    def incidents(self) -> wire.IncidentLog:
+        return self._read("/v1/ext/incidents", wire.IncidentLog)
+
+    def recordings(self) -> wire.Recordings:
+        return self._read("/v1/ext/recordings", wire.Recordings)
+
+    def recording(self, name: str) -> bytes:
+        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+            raise Refused("resource_unknown", f"{name!r} is not the name of a recording.")
+        return self._download(f"/v1/ext/recordings/{name}")
+
     def jog_clock(self) -> wire.LocalJogClock:
         return self._read("/v1/jog/clock", wire.LocalJogClock)
 

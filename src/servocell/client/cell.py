@@ -15,7 +15,7 @@ from servocell.client.address import find_socket
 from servocell.client.api import DEFAULT_TIMEOUT_S, Api
 from servocell.client.cancellation import pause
 from servocell.client.closing import Closing
-from servocell.client.errors import Refused
+from servocell.client.errors import Refused, TimedOut
 from servocell.client.faults import Injector
 from servocell.client.transport import UnixEndpoint
 from servocell.contract import wire
@@ -24,6 +24,7 @@ from servocell.contract.wire.ext import Diagnostics
 
 if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
     from servocell.client.axes import Axes, Vector
+    from servocell.client.recorder import Recorder
     from servocell.client.robot import Robot
     from servocell.client.telemetry import TelemetryBatch
     from servocell.contract.signals import Signals
@@ -72,14 +73,17 @@ class Cell(Closing):
         self.api = api
         self.inject = Injector(api, lambda: self.axes)
         self._robots: weakref.WeakSet[Robot] = weakref.WeakSet()
+        self._recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
     def __repr__(self) -> str:
         return f"<Cell at {self.api.endpoint}>"
 
     def close(self) -> None:
-        """Close the connections, after closing any Robot that is still in control."""
+        """Close the connections, after closing any Robot or Recorder that is still open."""
         with ExitStack() as closing:
             closing.callback(self.api.close)
+            for recorder in self._recorders:
+                closing.callback(recorder.close)
             for robot in self._robots:
                 closing.callback(robot.close)
 
@@ -180,6 +184,47 @@ class Cell(Closing):
                 yield from (Signals.of(b.records, scale) for b in batches if len(b.records))
 
         return converted()
+
+    def record(
+        self, path: str | os.PathLike[str], *, last: float = 0.0, replace: bool = False
+    ) -> Recorder:
+        """Save every cycle as .mcap, .csv or .jsonl, from `last` seconds ago until it is closed."""
+        from servocell.client.recorder import Recorder
+
+        recorder = Recorder(self, Path(path), last, replace)
+        self._recorders.add(recorder)
+        return recorder
+
+    def incidents(self) -> list[wire.Incident]:
+        """The newest faults and unasked losses of power, oldest first, even if reset since."""
+        return self.api.incidents().incidents
+
+    def recordings(self) -> wire.Recordings:
+        """The files that the flight recorder has kept on the cell."""
+        return self.api.recordings()
+
+    def fetch_recording(
+        self, name: str | None = None, folder: str | os.PathLike[str] = ".", *, replace: bool = False
+    ) -> Path:
+        """Copy one of them. Without a name it is the newest, once any under way is saved."""
+        from servocell.recording.files import new_file, put
+
+        give_up = time.monotonic() + self.api.timeout
+        while name is None:
+            kept = self.recordings()
+            if kept.under_way and time.monotonic() < give_up:
+                pause(_BUSY_PAUSE_S)
+            elif kept.under_way:
+                raise TimedOut("timed_out", "The flight recorder is still saving a recording.")
+            elif not kept.recordings:
+                explanation = f"The flight recorder has no recording in {kept.folder}."
+                raise Refused(Reason.RESOURCE_UNKNOWN.value, explanation)
+            else:
+                name = kept.recordings[-1].name
+        content = self.api.recording(name)
+        with new_file(path := Path(folder, name), replace) as file:
+            put(file, content)
+        return path
 
     def resource(self, name: str) -> bytes:
         """A file of the robot description, by its path there (`robot.urdf`) or its SHA-256."""

@@ -12,6 +12,8 @@ from servocell.control.core import Core
 from servocell.control.events import EventLog
 from servocell.control.handles import Handles
 from servocell.control.homing import Homing
+from servocell.control.incidents import Incidents
+from servocell.control.recorder import Recorder
 from servocell.control.jog import JogLane
 from servocell.control.plans import Plans
 from servocell.control.streams import Quota
@@ -40,6 +42,8 @@ class Adapter:
         self.plans = Plans(core, self.authority, self.handles, self.homing)
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
+        self.incidents = Incidents(core)
+        self.recorder = Recorder(core, self.events, self.incidents)
         self.uploads = uploads
         self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]
         self.lost_notices = 0
@@ -54,6 +58,7 @@ class Adapter:
             drops = PublisherOverflowEvent(self.lost_notices, self.lost_notices + link.lost_notices)
             self.lost_notices = drops.total_drops
             self.events.add(EventType.PUBLISHER_OVERFLOW, overflow=drops)
+        self.incidents.core_lost()
         self.authority.end(Cause.DISCONNECTED)
         self.handles.retire_all()
 
@@ -64,3 +69,4 @@ class Adapter:
         if change.previous != change.current:
             self.homing.refusals.clear()
             self.events.add(EventType.DAEMON_INCARNATION_CHANGED, incarnation=change)
+        self.incidents.catch_up()

@@ -18,6 +18,7 @@ from servocell.contract.wire import Binding
 from servocell.contract.wire.base import MAX_UINT64
 from servocell.control.adapter import Adapter
 from servocell.control.core import BACKEND_NAMES, Core
+from servocell.control.description import described
 from servocell.control.remote.listener import Listener
 from servocell.control.remote.settings import RemoteSettings
 from servocell.control.server import Server
@@ -47,6 +48,7 @@ class Settings:
     compiled_config: Path | None = None
     upload_worker: bool = True  # Virtual time cannot wait for another process.
     remote: RemoteSettings | None = None
+    recording: bool = True
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
         uploads = undo.enter_context(closing(Uploads(machine, inline=not settings.upload_worker)))
         adapter = Adapter(core, binding, resources, uploads)
         undo.callback(adapter.telemetry.close)
+        undo.push_async_callback(adapter.recorder.close)
 
         jog_path = settings.socket.with_name(JOG_SOCKET_NAME)
         jog = undo.enter_context(owned_socket(jog_path, socket.SOCK_DGRAM))
@@ -102,6 +105,9 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
             undo.callback(remote_server.pre_shutdown)
             undo.push_async_callback(remote.close)
 
+        if settings.recording:
+            adapter.recorder.start(lambda: described(adapter, core.link.state()))
+        adapter.incidents.catch_up()
         following = asyncio.create_task(_follow(adapter, settings))
         undo.push_async_callback(_inhibit, adapter)
         undo.callback(following.cancel)

@@ -30,7 +30,11 @@ _DIGEST = hashlib.sha256(_CONTRACT).hexdigest()
 
 
 async def describe(adapter: Adapter) -> wire.Description:
-    machine, cell, plan = adapter.core.machine, await adapter.core.state(), adapter.handles.program
+    return described(adapter, await adapter.core.state())
+
+
+def described(adapter: Adapter, cell: Cell) -> wire.Description:
+    machine, plan = adapter.core.machine, adapter.handles.program
     robot = machine.robot if adapter.resources is not None else None
     return wire.Description(
         backend=adapter.core.backend,

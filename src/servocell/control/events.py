@@ -63,6 +63,14 @@ class EventLog:
         cursor = events[-1].sequence if events else after
         return EventBatch(events, cursor, self.latest, self.incarnation)
 
+    def since(self, after: int) -> list[Event]:
+        """Like `read`, but all of them."""
+        events: list[Event] = []
+        while after < self.latest:
+            events += self.read(after).events
+            after = events[-1].sequence
+        return events
+
     def _event(self, sequence: int, kind: EventType, time_ns: int, detail: dict[str, Any]) -> Event:
         return Event(sequence, time_ns, kind, self._core.incarnation, self.incarnation, **detail)
 

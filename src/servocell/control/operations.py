@@ -190,7 +190,7 @@ OPERATIONS = (
     Operation("io_arm", "Allow cell outputs.", commands.io_arm),
     Operation("io_disarm", "Switch cell outputs off, and forbid them.", commands.io_disarm),
     Operation(
-        "mark_telemetry", "Put a label in the event log.", commands.mark_telemetry, ("label",)
+        "mark_telemetry", "Log a label, and record the seconds around it.", commands.mark_telemetry, ("label",)
     ),
     Operation(
         "begin_jog",
@@ -270,6 +270,31 @@ OPERATIONS = (
         "/v1/ext/jog",
         lambda adapter: adapter.jog.status(),
         wire.JogObservation,
+    ),
+    _read(
+        "incidents",
+        "The newest faults and losses of power, with their evidence.",
+        "/v1/ext/incidents",
+        status.incidents,
+        wire.IncidentLog,
+    ),
+    _read(
+        "recordings",
+        "The flight recorder's files.",
+        "/v1/ext/recordings",
+        lambda adapter: adapter.recorder.recordings(),
+        wire.Recordings,
+    ),
+    Operation(
+        "recording",
+        "One of those files, as MCAP.",
+        routes={
+            "GET /v1/ext/recordings/{name}": Route(
+                lambda a, r: a.recorder.download(r), _BINARY, "name"
+            )
+        },
+        fenced=False,
+        extension=True,
     ),
     Operation(
         "openapi",

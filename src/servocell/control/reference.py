@@ -47,6 +47,7 @@ _TAKES: dict[str, Json] = {
     "digest": {
         "parameters": [{"name": "sha256", "in": "path", "required": True, "schema": _STRING}]
     },
+    "name": {"parameters": [{"name": "name", "in": "path", "required": True, "schema": _STRING}]},
     "program": {
         "parameters": [
             {"name": wire.SESSION_HEADER, "in": "header", "required": True, "schema": _STRING},

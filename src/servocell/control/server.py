@@ -18,11 +18,11 @@ from servocell.control.replies import Outcome, accepted, refused
 MAX_CONNECTIONS = 400  # that have made a request, and as many again that have not
 
 _ROUTES = {
-    address.removesuffix("{sha256}"): (operation.name, route.handle)
+    address.partition("{")[0]: (operation.name, route.handle)
     for operation in OPERATIONS
     for address, route in operation.routes.items()
 }
-_RESOURCES = "GET /v1/resources/"
+_FOLDERS = [address for address in _ROUTES if address.endswith("/")]  # a name follows these
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -126,7 +126,7 @@ class Server(web.Server):
         if address in (CONTROL, EXT_CONTROL):
             reply = await envelope.answer(self._adapter, request, extension=address == EXT_CONTROL)
             return reply.response()
-        if not (route := _ROUTES.get(_RESOURCES if address.startswith(_RESOURCES) else address)):
+        if not (route := _ROUTES.get(next(filter(address.startswith, _FOLDERS), address))):
             return refused("", Refusal(Reason.UNKNOWN_ENDPOINT)).response()
         name, handle = route
         # One read in each turn of the loop, so that a command never queues behind a crowd of them.

@@ -117,6 +117,7 @@ async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
         ),
         lost_frames=cell.bus.lost_frames,
         bus=_bus(cell, trouble),
+        recorder_problem=adapter.recorder.problem,
         axes=[
             wire.AxisDiagnostics(
                 id=machine.axes[axis.index].name,
@@ -131,6 +132,10 @@ async def diagnostics(adapter: Adapter) -> wire.Diagnostics:
             for axis in cell.axes[: cell.axis_count]
         ],
     )
+
+
+async def incidents(adapter: Adapter) -> wire.IncidentLog:
+    return wire.IncidentLog(adapter.incidents.read())
 
 
 def _bus(cell: Cell, trouble: str) -> wire.BusDiagnostics:

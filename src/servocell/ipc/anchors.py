@@ -52,8 +52,12 @@ def anchor_folder(backend: str) -> Path | None:
         return Path(named, "simulation") if taken else Path(named)
     if backend != "live":
         return None
-    state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
-    return state / "servocell" / "anchors"
+    return state_folder() / "anchors"
+
+
+def state_folder() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(os.path.expanduser(state), "servocell")  # noqa: PTH111 (a user may have no home)
 
 
 def mark_live(folder: Path) -> None:

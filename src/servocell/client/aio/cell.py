@@ -13,6 +13,7 @@ from servocell.client.aio.calls import (
     reading,
     streaming,
 )
+from servocell.client.aio.recorder import Recorder
 from servocell.client.aio.robot import Robot
 from servocell.client.api import DEFAULT_TIMEOUT_S
 from servocell.client.axes import Axes, Vector
@@ -56,6 +57,9 @@ class Cell(Twin[cell.Cell], AsyncClosing):
     telemetry_cursor_before = reading(cell.Cell.telemetry_cursor_before)
     signals = reading(cell.Cell.signals)
     follow_signals = streaming(cell.Cell.follow_signals)
+    incidents = reading(cell.Cell.incidents)
+    recordings = reading(cell.Cell.recordings)
+    fetch_recording = reading(cell.Cell.fetch_recording)
     resource = reading(cell.Cell.resource)
     binding = reading(cell.Cell.binding)
 
@@ -67,6 +71,14 @@ class Cell(Twin[cell.Cell], AsyncClosing):
 
     async def position(self) -> Vector:
         return await abandon(lambda: self.blocking.position)
+
+    def record(
+        self, path: str | os.PathLike[str], *, last: float = 0.0, replace: bool = False
+    ) -> Opening[Recorder]:
+        def open_() -> Recorder:
+            return Recorder(self.blocking.record(path, last=last, replace=replace))
+
+        return Opening(lambda: finish(open_, undo=lambda recorder: recorder.blocking.close()))
 
     def control(
         self,

@@ -94,6 +94,7 @@ from servocell.contract.wire.motion import (
     ProgramLimitData,
     ProgramLimitViolation,
 )
+from servocell.contract.wire.recorder import Incident, IncidentLog, Recordings, SavedRecording
 from servocell.contract.wire.recovery import FaultRecovery, RecoveryStatus
 from servocell.contract.wire.status import (
     AdapterStatus,
@@ -130,6 +131,10 @@ __all__ = [
     "Binding",
     "BufferHealth",
     "BusDiagnostics",
+    "Incident",
+    "IncidentLog",
+    "Recordings",
+    "SavedRecording",
     "CapabilityInfo",
     "CapabilityState",
     "CollisionWatchdogStatus",

@@ -133,7 +133,10 @@ class Playback(Wire):
 
 
 class Diagnostics(Wire):
-    """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`."""
+    """Why the cell is as it is. `last_halt` is `none`, `on_path` or `per_axis`.
+
+    `recorder_problem` says why the flight recorder lost its last recording.
+    """
 
     time_ns: Uint64
     owner: Owner | None
@@ -144,3 +147,4 @@ class Diagnostics(Wire):
     lost_frames: Uint64
     bus: BusDiagnostics
     axes: list[AxisDiagnostics]
+    recorder_problem: str = ""
