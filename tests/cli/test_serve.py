@@ -7,7 +7,7 @@ import pytest
 
 import servocell
 from servocell.cli import serve
-from tests.cli.bench import MACHINE, finished, press_ctrl_c, started, state_of
+from tests.cli.bench import LEASE_MS, MACHINE, finished, press_ctrl_c, started, state_of
 from tests.daemons import eventually
 
 
@@ -51,6 +51,18 @@ def test_up_serves_until_a_signal_and_leaves_nothing(folder, machine_file, numbe
         assert finished(process)[0] == 0
     assert not any(map(state_of, daemons.values()))
     assert not leftovers(folder)
+
+
+def test_a_home_that_a_fault_took_comes_back_with_the_same_zero(folder, machine_file, offline):
+    with up(folder, "--config", machine_file) as (process, _):
+        wait_until_ready(process)
+        patient = "--lease-ms", str(LEASE_MS)
+        assert offline("move", "0.01", *patient).status == 0
+        assert offline("inject", "lost-frames", "30").status == 0
+        eventually(lambda: offline("status", "--json").json["core"]["home_valid_mask"] == 0)
+        eventually(lambda: offline("recover", *patient).status == 0)
+        moved = offline("move", "0.01", "--relative", "--json", *patient)
+        assert moved.json["position"]["J1"] == pytest.approx(0.02, abs=1e-3)
 
 
 def test_ctrl_c_during_the_first_compile_leaves_nothing(folder, tmp_path):

@@ -119,6 +119,7 @@ async def test_no_socket_appears_before_the_core_does():
         await asyncio.sleep(59)
         assert not waiting.done() and not list(folder.iterdir())
         assert "after 60 s" in await waiting
+        assert "after 90 s" in await failure(core, folder, core_wait_s=90)
 
 
 @provokes("invalid_pair_configuration_binding", "resource_artifact_invalid")

@@ -90,6 +90,17 @@ async def test_a_wrong_pdo_mapping_needs_a_restart():
             "pdo_mapping_mismatch",
             "restart_required",
         )
+        await api.acquire()
+        for operation in "enable", "reset_fault":
+            advice = (await api.send(operation, axis_mask=1)).explanation
+            assert "no reset clears" in advice and advice.endswith("restart rt-core")
+
+
+async def test_the_alarm_of_a_drive_without_power_is_named_though_no_fault_latches():
+    async with owned(machine(servo(), servo())) as api:
+        await api.inject("drive_alarm", axis=1, error_code=0x4210)
+        assert not (await api.status())["core"]["execution_fault_reasons"]
+        await api.refused("fault_persists", "reset_fault", "0x4210: Drive too hot")
 
 
 @provokes("recovery_observation_unavailable")

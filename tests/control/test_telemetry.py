@@ -1,12 +1,16 @@
 import asyncio
 import gzip
+import threading
+import weakref
 from contextlib import AsyncExitStack
 
 import numpy as np
+import pytest
 
 from servocell.contract.layout import dtype_of
 from servocell.contract.telemetry import LAYOUT_DIGEST, BatchHeader, CycleRecord
 from servocell.control import streams, telemetry
+from servocell.ipc import ring
 from tests.control.served import provokes, served
 from tests.rig import machine
 
@@ -64,6 +68,23 @@ async def test_gzip_is_used_only_when_it_is_named_exactly():
         assert "Content-Encoding" not in plain.headers
         assert packed.headers["Content-Encoding"] == "gzip"
         assert gzip.decompress(packed.raw) == plain.raw
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "identity"])
+async def test_a_large_batch_is_freed_away_from_the_loop_that_takes_stop(monkeypatch, encoding):
+    freed_by, blank_records = [], ring._blank_records
+
+    def watched(count):
+        records = blank_records(count)
+        weakref.finalize(records, lambda: freed_by.append(threading.current_thread().name))
+        return records
+
+    monkeypatch.setattr(ring, "_blank_records", watched)
+    async with served() as api:
+        await asyncio.sleep(0.3)
+        await batch(api, encoding=encoding)
+        await batch(api)  # It is read only after the first has been freed.
+        assert freed_by[0].startswith("telemetry")
 
 
 @provokes("invalid_telemetry_cursor", "telemetry_cursor_ahead")

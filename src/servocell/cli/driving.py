@@ -15,7 +15,8 @@ from servocell.client.cell import Cell
 from servocell.client.errors import Error, Interrupted, Refused
 from servocell.client.homing import HomeOutcome
 from servocell.client.robot import Robot
-from servocell.contract.codes import Gate
+from servocell.contract.codes import RECOVERY, Fault, Gate, Recovery
+from servocell.contract.wire import ProcessStatus
 
 _HOME_OUTCOMES = {
     HomeOutcome.KEPT: "kept",
@@ -64,7 +65,7 @@ def controlled(link: Holding, cell: Cell, name: str) -> Iterator[Robot]:
         raise Failure("\n".join(notes), Exit.INTERRUPTED) from None
     except (Refused, Interrupted) as error:
         with suppress(Error):
-            if any(Gate[axis.readiness.upper()] == Gate.FAULTED for axis in cell.status().axes):
+            if _needs_a_reset(cell.status()):
                 error.add_note("Once its cause is gone, 'rtctl recover' resets a fault")
         raise
     if link.json:
@@ -86,6 +87,12 @@ def power_on(robot: Robot, quiet: bool = False) -> None:
 def pose(robot: Robot, names: Iterable[str]) -> str:
     position = robot.position
     return "  ".join(f"{name} {position[robot.axes.index(name)]:z.4f}" for name in names)
+
+
+def _needs_a_reset(status: ProcessStatus) -> bool:
+    classes = {RECOVERY[Fault(fault.bit)] for fault in status.core.recovery.faults}
+    faulted = any(Gate[axis.readiness.upper()] == Gate.FAULTED for axis in status.axes)
+    return faulted and Recovery.RESTART_REQUIRED not in classes
 
 
 def _home_summary(outcomes: Mapping[str, HomeOutcome]) -> str:

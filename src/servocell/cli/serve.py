@@ -78,6 +78,7 @@ def up(
             core_socket=core_socket,
             control_flags=control_flags,
             live_flags=live_flags,
+            anchored=True,
         ) as daemons,
     ):
         daemons.wait_until_serving()

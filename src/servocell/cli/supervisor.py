@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -20,13 +20,14 @@ from servocell.cli import interrupts
 from servocell.cli.failure import Exit, Failure
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
+from servocell.ipc.anchors import ANCHOR_VARIABLE
 from servocell.ipc.ownership import MAX_PATH_BYTES, SocketTaken, owned_socket
 
 _FOLDER_PREFIX = "servocell-cell-"
 _PR_SET_PDEATHSIG = 1
 _POLL_S = 0.02
 _GRACE_S = 10.0
-_LONG_WAIT_S = 50.0  # rt-control gives up on its core after 60
+_CORE_WAIT_S = 86_400  # A first compile or a slow bus outlasts rt-control's own minute.
 
 
 class Daemons:
@@ -34,27 +35,15 @@ class Daemons:
 
     core: subprocess.Popen[bytes]
     control: subprocess.Popen[bytes]
-    _spawn_control: Callable[[], subprocess.Popen[bytes]]
-    _waiting_since: float | None
 
     def __init__(self, folder: Path, api_socket: Path) -> None:
         self.folder = folder
         self.socket = api_socket
 
-    def start_control(self, spawn: Callable[[], subprocess.Popen[bytes]]) -> None:
-        self._spawn_control, self._waiting_since = spawn, time.monotonic()
-        with interrupts.postponed():
-            self.control = spawn()
-
     def serving(self) -> bool:
         """Whether our rt-control answers. Raises Failure if either daemon has died."""
-        since = self._waiting_since
-        if since and time.monotonic() - since > _LONG_WAIT_S and self.control.poll() is not None:
-            self.start_control(self._spawn_control)  # A first compile or a slow bus outlasts it.
         self.check_alive()
-        if answers := _listener_pid(self.socket) == self.control.pid:
-            self._waiting_since = None
-        return answers
+        return _listener_pid(self.socket) == self.control.pid
 
     def wait_until_serving(self) -> None:
         while not self.serving():
@@ -79,12 +68,14 @@ def launch(
     core_socket: Path | None = None,
     control_flags: Sequence[str] = (),
     live_flags: Sequence[str] | None = None,
+    anchored: bool = False,
     env: Mapping[str, str] | None = None,
     log: IO[bytes] | None = None,
 ) -> Iterator[Daemons]:
     """Start both daemons. A socket that is not named goes in a private folder.
 
-    With `live_flags`, which go to rt-core, the cell is live.
+    With `live_flags`, which go to rt-core, the cell is live. An `anchored` simulation keeps anchors
+    as a live cell does: in the private folder, unless the environment names one.
     """
     live = live_flags is not None
     undo = ExitStack()
@@ -94,6 +85,8 @@ def launch(
             daemons = Daemons(folder, api_socket or folder / "control.sock")
             core_socket = core_socket or folder / "core.sock"
             _claim(daemons.socket, core_socket, undo)
+            if anchored and not live:
+                env = {ANCHOR_VARIABLE: str(folder / "anchors"), **(env or os.environ)}
             artefact = write_artefact(compilation, folder)
             shared = ["--compiled-config", str(artefact), "--backend"]
             core = [*shared, "live" if live else "simulation", "--socket", str(core_socket)]
@@ -103,12 +96,12 @@ def launch(
                 *("--core-socket", str(core_socket), "--socket", str(daemons.socket)),
                 *("--configuration-sha256", compilation.machine.configuration_sha256),
                 *("--pair-id", "cell-a", "--pair-revision", "1"),
+                *("--core-wait-s", str(_CORE_WAIT_S)),
                 *control_flags,
             ]
             daemons.core = undo.enter_context(child("servocell.core.main", core, env, log))
-        daemons.start_control(
-            lambda: undo.enter_context(child("servocell.control.main", control, env, log))
-        )
+        with interrupts.postponed():
+            daemons.control = undo.enter_context(child("servocell.control.main", control, env, log))
         yield daemons
     finally:
         with interrupts.postponed():

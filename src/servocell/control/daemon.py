@@ -25,7 +25,7 @@ from servocell.control.uploads import Uploads
 from servocell.ipc.link import CoreLink
 from servocell.ipc.ownership import SocketTaken, owned_socket
 
-CORE_WAIT_S = 60
+CORE_WAIT_S = 60.0
 
 _RETRY_S = 0.01
 _GRACE_S = 0.2
@@ -45,6 +45,7 @@ class Settings:
     pair_id: str
     pair_revision: int
     compiled_config: Path | None = None
+    core_wait_s: float = CORE_WAIT_S
     upload_worker: bool = True  # Virtual time cannot wait for another process.
     remote: RemoteSettings | None = None
 
@@ -129,12 +130,12 @@ async def _follow(adapter: Adapter, settings: Settings) -> NoReturn:
 async def _first_link(settings: Settings, clock: Callable[[], int]) -> CoreLink:
     failures: list[OSError] = []
     try:
-        async with asyncio.timeout(CORE_WAIT_S):
+        async with asyncio.timeout(settings.core_wait_s):
             return await _link(settings, clock, failures)
     except TimeoutError:
         why = failures[0] if failures else "it does not answer"
         raise CannotServe(
-            f"no rt-core at {settings.core_socket} after {CORE_WAIT_S} s: {why}"
+            f"no rt-core at {settings.core_socket} after {settings.core_wait_s:g} s: {why}"
         ) from None
 
 

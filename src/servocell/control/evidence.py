@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from servocell.config.compiled import Alarm, Machine
 from servocell.contract import explain
-from servocell.contract.codes import RECOVERY, Cause, CommandReason, Fault, Gate
+from servocell.contract.codes import RECOVERY, Cause, CommandReason, Fault, Gate, Recovery
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import FaultRecovery, LatchedFault, PowerRemoval, RecoveryStatus
 from servocell.ipc.messages import Notice
@@ -39,6 +39,11 @@ def explain_gate(machine: Machine, cell: Cell, gate: Gate, axis: int, bus_troubl
     """The gate, followed by whatever closed it."""
     sentences = [explain.gate(gate, axis_name(machine, axis))]
     if gate in _FAULT_GATES:
+        latched = _faults(cell.fault_bits)
+        if any(RECOVERY[fault] == Recovery.RESTART_REQUIRED for fault in latched):
+            sentences = ["a fault is latched that no reset clears"]
+        elif not latched and axis >= 0:
+            sentences[0] += _drive_report(machine, cell, axis)
         sentences += [fault.explanation for fault in latched_faults(machine, cell, bus_trouble)]
     elif gate == Gate.BUS_NOT_READY and bus_trouble:
         sentences.append(bus_trouble)
@@ -113,11 +118,8 @@ def _latched(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> La
     explanation = explain.fault(fault, axis, latch.value, latch.bound, unit)
     if fault == Fault.CELL_IO:
         explanation += f" ({CommandReason(cell.io.reason).name.lower()})"
-    if axis and (code := cell.axes[latch.axis].feedback.error_code):
-        named = " or ".join(a.text or a.code for a in drive_alarms(machine, cell, latch.axis))
-        explanation += f" (the drive reports 0x{code:04X}{named and ': '}{named})"
-        if cell.axes[latch.axis].alarm.verdict == AlarmVerdict.BARRED:
-            explanation += ". No reset can clear that alarm; see the drive's manual"
+    if axis:
+        explanation += _drive_report(machine, cell, latch.axis)
     if bus_trouble and fault in (Fault.DRIVE_READINESS, Fault.BUS_TRANSPORT):
         explanation += f". On the bus, {bus_trouble}"
     return LatchedFault(
@@ -132,6 +134,17 @@ def _latched(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> La
         recovery=RECOVERY[fault].name.lower(),
         explanation=explanation,
     )
+
+
+def _drive_report(machine: Machine, cell: Cell, index: int) -> str:
+    """What to add to a sentence about an axis, if its drive shows an error code."""
+    if not (code := cell.axes[index].feedback.error_code):
+        return ""
+    named = " or ".join(alarm.text or alarm.code for alarm in drive_alarms(machine, cell, index))
+    report = f" (the drive reports 0x{code:04X}{named and ': '}{named})"
+    if cell.axes[index].alarm.verdict == AlarmVerdict.BARRED:
+        report += ". No reset can clear that alarm; see the drive's manual"
+    return report
 
 
 def _unit(machine: Machine, cell: Cell, fault: Fault) -> str:

@@ -19,7 +19,7 @@ from typing import NoReturn
 import uvloop
 
 from servocell.control.core import BACKEND_NAMES
-from servocell.control.daemon import CannotServe, Settings, serve
+from servocell.control.daemon import CORE_WAIT_S, CannotServe, Settings, serve
 from servocell.control.remote.settings import RemoteError, RemoteSettings
 from servocell.ipc.ownership import SocketTaken
 
@@ -84,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--core-socket", type=Path, default=_RUN / "ipc.sock", help="rt-core's socket")
+    add("--core-wait-s", type=float, default=CORE_WAIT_S, help="how long it may take to appear")
     add("--socket", type=Path, default=_RUN / "control.sock", help="jog.sock goes beside it")
     add("--backend", choices=list(BACKEND_NAMES.values()), default="ethercat", help="the core's")
     add("--configuration-sha256", default="", help="the digest of the core's configuration")

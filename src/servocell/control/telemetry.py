@@ -2,9 +2,9 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
@@ -44,16 +44,16 @@ class Telemetry:
         link, after = self._locate(request)
         encodings = ",".join(request.headers.getall("Accept-Encoding", [])).split(",")
         gzipped = "gzip" in map(str.strip, encodings)
-        with self._batches.taken(Reason.TELEMETRY_BUSY), self._allowance(link, after) as limit:
-            header, records = await self._read(link, after, limit)
-            headers = {**_HEADERS, "Vary": "Accept-Encoding"}
-            if gzipped:
-                headers["Content-Encoding"] = "gzip"
-            else:
-                headers["Content-Length"] = str(size_of(BatchHeader) + len(records))
-            async with streams.streaming(request, headers, streams.REPLY_TIMEOUT_S) as response:
-                send = self._send_gzipped if gzipped else _send
-                await send(response, header, records)
+        headers = {**_HEADERS, "Vary": "Accept-Encoding"}
+        with self._batches.taken(Reason.TELEMETRY_BUSY):
+            async with self._reading(link, after) as (header, records):
+                if gzipped:
+                    headers["Content-Encoding"] = "gzip"
+                else:
+                    headers["Content-Length"] = str(size_of(BatchHeader) + len(records))
+                async with streams.streaming(request, headers, streams.REPLY_TIMEOUT_S) as response:
+                    send = self._send_gzipped if gzipped else _send
+                    await send(response, header, records)
         return response
 
     async def stream(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -71,10 +71,11 @@ class Telemetry:
         self, response: web.StreamResponse, link: CoreLink, after: int
     ) -> tuple[int, bool]:
         newest = link.telemetry.newest()
-        with self._allowance(link, after) as limit:
-            header, records = await self._read(link, after, limit)
-            async with asyncio.timeout(streams.REPLY_TIMEOUT_S):
-                await _send(response, header, records)
+        async with (
+            self._reading(link, after) as (header, records),
+            asyncio.timeout(streams.REPLY_TIMEOUT_S),
+        ):
+            await _send(response, header, records)
         return header.last_sequence, header.last_sequence < newest
 
     def _locate(self, request: web.BaseRequest) -> tuple[CoreLink, int]:
@@ -85,21 +86,26 @@ class Telemetry:
             raise Refusal(Reason.TELEMETRY_CURSOR_AHEAD)
         return self._core.link, after
 
-    @contextmanager
-    def _allowance(self, link: CoreLink, after: int) -> Iterator[int]:
-        """How many records this reader may hold in memory."""
-        if link.telemetry.newest() - after > SMALL_BATCH_RECORDS and self._large_batches.free:
-            with self._large_batches.taken(Reason.TELEMETRY_BUSY):
-                yield MAX_BATCH_RECORDS
-        else:
-            yield SMALL_BATCH_RECORDS
+    @asynccontextmanager
+    async def _reading(
+        self, link: CoreLink, after: int
+    ) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
+        """The worker fills a large batch and also frees it, as each takes milliseconds."""
+        if link.telemetry.newest() - after <= SMALL_BATCH_RECORDS or not self._large_batches.free:
+            yield self._read(link, after, SMALL_BATCH_RECORDS)
+            return
+        with self._large_batches.taken(Reason.TELEMETRY_BUSY):
+            header, records = await asyncio.get_running_loop().run_in_executor(
+                self._worker, self._read, link, after, MAX_BATCH_RECORDS
+            )
+            try:
+                yield header, records
+            finally:
+                with suppress(RuntimeError):  # The worker has gone, as rt-control is ending.
+                    self._worker.submit(records.release)
 
-    async def _read(self, link: CoreLink, after: int, limit: int) -> tuple[BatchHeader, memoryview]:
-        if limit > SMALL_BATCH_RECORDS:
-            loop = asyncio.get_running_loop()
-            span = await loop.run_in_executor(self._worker, link.telemetry.read, after, limit)
-        else:
-            span = link.telemetry.read(after, limit)
+    def _read(self, link: CoreLink, after: int, limit: int) -> tuple[BatchHeader, memoryview]:
+        span = link.telemetry.read(after, limit)
         machine, count = link.machine, len(span.records)
         header = BatchHeader(
             magic=telemetry.MAGIC,

@@ -11,6 +11,7 @@ import msgspec
 from servocell.config.compiled import Machine
 from servocell.ipc.state import Cell
 
+ANCHOR_VARIABLE = "ROSIE_RT_ANCHOR_DIR"
 MAX_BYTES = 16384
 _WITHOUT_WAITING = os.O_RDONLY | os.O_NONBLOCK  # in case it is a pipe
 _LIVE_MARKER = "live"
@@ -47,7 +48,7 @@ def anchor_folder(backend: str) -> Path | None:
 
     Where it has used a folder, other backends keep to a subfolder.
     """
-    if named := os.environ.get("ROSIE_RT_ANCHOR_DIR"):
+    if named := os.environ.get(ANCHOR_VARIABLE):
         taken = backend != "live" and os.access(Path(named, _LIVE_MARKER), os.F_OK)
         return Path(named, "simulation") if taken else Path(named)
     if backend != "live":
