@@ -76,4 +76,4 @@ def test_check_judges_the_file_and_with_a_machine_its_limits(offline, folder, ma
     assert (refused.status, "native_limit_exceeded" in refused.err) == (1, True)
     assert "manifest_revision_mismatch" in offline("check", good, "--pair-revision", 7).err
     good.write_bytes(good.read_bytes()[:-1])
-    assert offline("check", good, "--json").json["error"].startswith("blob_length_mismatch")
+    assert offline("check", good, "--json").json["reason"] == "blob_length_mismatch"

@@ -47,10 +47,10 @@ def check(
         place_markers(program, pair_revision)
     except (RdtError, Refusal) as error:
         refusal = Verdict.of(error).refusal()
+        reason = refusal.reason or refusal.error
         if json:
-            say_json({"error": refusal.error, "explanation": refusal.explanation})
-        message = f"{file}: {refusal.explanation} [{refusal.reason or refusal.error}]"
-        raise Failure(message, Exit.INVALID) from None
+            say_json({"error": refusal.error, "reason": reason, "explanation": refusal.explanation})
+        raise Failure(f"{file}: {refusal.explanation} [{reason}]", Exit.INVALID) from None
     header, duration_s = program.header, int(program.time_ns[-1]) / 1e9
     facts = {
         "program_id": header.program_id,

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 MAX_TITLE_LINES = 200
 MAX_DURATION_S = 24 * 3600
+_NOT_UTF8 = "this is not UTF-8 text; save it as 'CSV UTF-8'"
+_AXIS_UNITS = "in rad or deg, m or mm"
 _SEPARATORS = ",;\t| "
 _TIME_NAMES = "time", "t", "times", "timestamp", "elapsed", "elapsed time", "time from start"
 _INDEX = re.compile(r"unnamed \d+|index|idx|level 0|row|no|nr|id|n|step|sample|point|frame")
@@ -62,7 +64,7 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
     """`axes` gives the unit of each axis by name; `ignore` has headings to leave out."""
     text = data.decode("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise SheetError("this is not UTF-8 text; save it as 'CSV UTF-8'")
+        raise SheetError(_NOT_UTF8)
     file = io.StringIO(text, newline=None)
     title, separator, headings = _find_header(file, axes)
     header_line = len(title) + 1
@@ -136,13 +138,18 @@ def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str
             if timed and moving and not prose:
                 return title, separator, headings
             if known and not prose and not nearest:
-                lacks = "none of the axes" if timed else "no time column"
-                nearest = f"line {len(title) + 1}: {line.strip()[:80]!r} names {lacks}"
+                lacks = f"none of the axes {_AXIS_UNITS}" if timed else "no time column"
+                nearest = f"line {len(title) + 1}: {line.strip()[:80]!r} names {lacks}{_garbled(line)}"
         title.append(line)
     raise SheetError(
         f"{nearest or 'no header row was found'}. Head the columns with 'time' and the names of "
         f"the axes to move, as in: {','.join(['time', *axes])}"
     )
+
+
+def _garbled(text: str) -> str:
+    """Excel's plain CSV writes ° and µ in a Windows code page."""
+    return f", and {_NOT_UTF8}" if "\ufffd" in text else ""
 
 
 def _read_rows(
@@ -192,8 +199,8 @@ def _choose_columns(
                 raise SheetError(f"line {line}: column {place} has numbers but no heading; add one")
             raise SheetError(
                 f"line {line}: {heading!r} is not the time (s, ms, us, ns) or an axis "
-                f"({', '.join(axes)}; in rad or deg, m or mm). Rename it, or leave it out with "
-                f"--ignore {heading.strip()!r}"
+                f"({', '.join(axes)}; {_AXIS_UNITS}){_garbled(heading)}. Rename it, or leave it "
+                f"out with --ignore {heading.strip()!r}"
             )
     if None not in columns or len(columns) < 2:
         raise SheetError(f"line {line}: the time and at least one axis must be left to play")
