@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate
 
-from servocell.client import jog, move, robot
+from servocell.client import commissioning, jog, move, robot
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -19,7 +19,7 @@ from servocell.client.aio.calls import (
     interruptible,
     reading,
 )
-from servocell.client.axes import Axes, PerAxis, Selection, Vector
+from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
 
@@ -71,6 +71,21 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         await finish(self.blocking.close)
 
 
+class CommissioningJog(Jog):
+    blocking: commissioning.CommissioningJog
+
+    @property
+    def max_velocity(self) -> float:
+        return self.blocking.max_velocity
+
+    @property
+    def distance(self) -> float:
+        return self.blocking.distance
+
+    async def moved(self) -> float:
+        return await abandon(lambda: self.blocking.moved)
+
+
 def _launching(
     method: Callable[Concatenate[robot.Robot, P], move.Move],
 ) -> Callable[Concatenate[Twin[robot.Robot], P], Coroutine[Any, Any, Move]]:
@@ -92,6 +107,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     move_to = _launching(robot.Robot.move_to)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
+    set_speed = commanding(robot.Robot.set_speed)
+    pause = commanding(robot.Robot.pause)
+    resume = commanding(robot.Robot.resume)
     recovery_status = reading(robot.Robot.recovery_status)
     reset_fault = commanding(robot.Robot.reset_fault)
     io_arm = commanding(robot.Robot.io_arm)
@@ -117,6 +135,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
 
+    async def speed(self) -> float:
+        return await abandon(lambda: self.blocking.speed)
+
+    async def paused(self) -> bool:
+        return await abandon(lambda: self.blocking.paused)
+
     async def home(self, axes: Selection = None, rezero: bool = False) -> dict[str, HomeOutcome]:
         return await _moving(self.blocking, lambda: self.blocking.home(axes, rezero))
 
@@ -126,3 +150,10 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
+
+    def commissioning_jog(
+        self, axis: Axis, lifetime: float | None = None
+    ) -> Opening[CommissioningJog]:
+        owner = self.blocking
+        make = functools.partial(owner.commissioning_jog, axis, lifetime)
+        return Opening(lambda: interrupt(lambda: CommissioningJog(make(), owner)))
