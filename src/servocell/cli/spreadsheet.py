@@ -139,7 +139,8 @@ def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str
                 return title, separator, headings
             if known and not prose and not nearest:
                 lacks = f"none of the axes {_AXIS_UNITS}" if timed else "no time column"
-                nearest = f"line {len(title) + 1}: {line.strip()[:80]!r} names {lacks}{_garbled(line)}"
+                nearest = f"line {len(title) + 1}: {line.strip()[:80]!r} names {lacks}"
+                nearest += _garbled(line)
         title.append(line)
     raise SheetError(
         f"{nearest or 'no header row was found'}. Head the columns with 'time' and the names of "
