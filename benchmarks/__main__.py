@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote"]
+ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "recorder"]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}")

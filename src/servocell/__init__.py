@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from servocell.client.homing import HomeOutcome as HomeOutcome
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
+    from servocell.client.recorder import Recorder as Recorder
     from servocell.client.robot import Robot as Robot
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
@@ -60,7 +61,6 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
-    from servocell.client.recorder import Recorder as Recorder
     from servocell.recording.reader import Recording as Recording
 else:
     __all__ = list(_HOMES)

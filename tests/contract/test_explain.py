@@ -10,6 +10,7 @@ from servocell.contract.codes import Cause, Fault, Gate, HomeAbort, JogReason, L
         (Gate, explain.gate),
         (Cause, explain.cause),
         (Fault, explain.fault),
+        (explain.Symptom, explain.fault),
         (JogReason, explain.jog),
         (HomeAbort, explain.home_abort),
         (Limit, lambda rule, axis: explain.limit(rule, axis, "m", 4, 2, 1)),

@@ -72,7 +72,7 @@ async def test_diagnostics_give_the_evidence_of_a_collision():
         [fault] = found["faults"]
         assert (fault["name"], fault["axis"], fault["unit"]) == ("collision_watchdog", "J1", "‰")
         assert fault["value"] > fault["bound"] == 900
-        assert fault["explanation"].startswith("J1: the collision watchdog tripped (")
+        assert fault["explanation"].startswith("J1: the collision watchdog tripped on ")
         assert found["power_removal"]["cause"] == "fault"
         assert found["owner"]["controller"] == "test"
         assert found["axes"][0]["readiness"] == "faulted"

@@ -219,5 +219,5 @@ def _stretch(
     end_ns = None if end_s is None else origin_ns + round(end_s * 1e9)
     if next(recording.records(start_ns, end_ns), None) is None:
         first, last = ((time - origin_ns) / 1e9 for time in (recording.start_ns, recording.end_ns))
-        raise Failure(f"No cycle lies in that stretch: the recording is from {first:g} to {last:g} s")
+        raise Failure(f"That stretch is empty: the recording runs from {first:g} to {last:g} s")
     return start_ns, end_ns

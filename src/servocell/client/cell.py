@@ -204,7 +204,11 @@ class Cell(Closing):
         return self.api.recordings()
 
     def fetch_recording(
-        self, name: str | None = None, folder: str | os.PathLike[str] = ".", *, replace: bool = False
+        self,
+        name: str | None = None,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        replace: bool = False,
     ) -> Path:
         """Copy one of them. Without a name it is the newest, once any under way is saved."""
         from servocell.recording.files import new_file, put
@@ -215,7 +219,7 @@ class Cell(Closing):
             if kept.under_way and time.monotonic() < give_up:
                 pause(_BUSY_PAUSE_S)
             elif kept.under_way:
-                raise TimedOut("timed_out", "The flight recorder is still saving a recording.")
+                raise TimedOut("still_saving", "The flight recorder is still saving a recording.")
             elif not kept.recordings:
                 explanation = f"The flight recorder has no recording in {kept.folder}."
                 raise Refused(Reason.RESOURCE_UNKNOWN.value, explanation)

@@ -43,7 +43,8 @@ class Recorder(Closing):
         status = cell.status()
         self._head = Head.of(cell.describe(), time.time_ns() - status.time_ns)
         self._core = status.daemon_incarnation
-        self._heard = 0
+        self._heard = self._part_cycles = 0
+        self._news: News | None = None
         self._failure: Exception | None = None
         self._stop, self._ended = threading.Event(), threading.Event()
         self._open = ExitStack()
@@ -125,11 +126,10 @@ class Recorder(Closing):
         names = (first.with_stem(f"{first.stem}-{number}") for number in itertools.count(2))
         self.paths.append(next(name for name in names if not os.path.lexists(name)))
         self._begin_part(replace=False)
+        self._news, self._part_cycles = None, 0
 
     def _begin_part(self, replace: bool) -> None:
         with ExitStack() as opening:
             file = opening.enter_context(self.paths[-1].open("wb" if replace else "xb", 0))
             self._sink = self._make_sink(file, self._head)
             self._open.push(opening.pop_all())
-        self._news: News | None = None
-        self._part_cycles = 0

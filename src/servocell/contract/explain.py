@@ -3,6 +3,8 @@
 `axis` is an axis's name, or empty where no one axis is meant.
 """
 
+from enum import Enum
+
 from servocell.contract.codes import (
     RECOVERY,
     Cause,
@@ -50,30 +52,110 @@ _CAUSES = {
     Cause.DISCONNECTED: "rt-control lost its connection to the core; acquire control again",
     Cause.CLOCK_REGRESSION: "the host's clock went backwards; restart rt-core",
     Cause.FAULT: "a fault latched; remove its cause, then reset the fault",
-    Cause.POWER_LOST: "the drive lost power unasked (E-stop, STO or quick stop); restore it, then "
-    "enable and arm",
+    Cause.POWER_LOST: "the drive lost power unasked (E-stop, STO or quick stop); restore the "
+    "power, then enable and arm",
     Cause.ENABLE_TIMEOUT: "the drive did not switch on in time; check its supply and the E-stop, "
     "then enable and arm",
     Cause.BRAKE_RELEASE_TIMEOUT: "the brake did not open in time; check it, then enable and arm",
     Cause.POINT_REFUSED: "an uploaded point broke a limit; correct it, then enable and arm",
 }
 
+_AGAINST = " ({value} {unit} against a bound of {bound})"
+# What each fault means, and where to look for its cause.
 _FAULTS = {
-    Fault.START_DISCONTINUITY: "the first point was not at the held position",
-    Fault.POSITION_RATE: "the target stepped faster than the velocity limit allows",
-    Fault.CYCLE_DEADLINE: "a cycle ran late",
-    Fault.CYCLE_SLEEP: "the cycle's timer failed",
-    Fault.TARGET_LEAD: "the target ran too far ahead of the axis, or out of its bounds",
-    Fault.FOLLOWING_ERROR: "the axis stayed too far behind its target",
-    Fault.COORDINATE_REFERENCE: "the position can no longer be trusted",
-    Fault.DRIVE_READINESS: "the drive raised an alarm or stopped answering",
-    Fault.BUS_TRANSPORT: "the bus failed to send or receive",
-    Fault.COMPLETION_TIMEOUT: "the axis did not settle at the last point in time",
-    Fault.BRAKE_HOLD: "the axis moved while its brake should have held it",
-    Fault.PDO_MAPPING_MISMATCH: "the drive's PDO mapping differs from its profile",
-    Fault.COLLISION_WATCHDOG: "the collision watchdog tripped",
-    Fault.CELL_IO: "an output disagreed with its readback, or a marker could not be delivered",
+    Fault.START_DISCONTINUITY: (
+        "the first point was too far from the held position" + _AGAINST,
+        "plan from the held target",
+    ),
+    Fault.POSITION_RATE: (
+        "the target stepped further in one cycle than the velocity limit allows" + _AGAINST,
+        "the step was not sent, and is a defect worth reporting",
+    ),
+    Fault.CYCLE_DEADLINE: (
+        "a cycle ran late" + _AGAINST,
+        "look for load on the host, and run 'rtctl hostcheck'",
+    ),
+    Fault.CYCLE_SLEEP: ("the cycle's timer failed", "rt-core ends on this, so see its log"),
+    Fault.TARGET_LEAD: (
+        "the target ran too far ahead of the axis" + _AGAINST,
+        "look for an obstacle, or jog more slowly",
+    ),
+    Fault.FOLLOWING_ERROR: (
+        "the axis stayed too far from its target for too long" + _AGAINST,
+        "look for an obstacle, an overload or a drive that is tuned too softly",
+    ),
+    Fault.COORDINATE_REFERENCE: (
+        "the position jumped, or disagrees with the absolute encoder" + _AGAINST,
+        "check the encoder and its cable",
+    ),
+    Fault.DRIVE_READINESS: ("the drive raised an alarm", "look the alarm up in the drive's manual"),
+    Fault.BUS_TRANSPORT: ("a frame could not be sent", "check the network interface and its cable"),
+    Fault.COMPLETION_TIMEOUT: (
+        "the axis was still off the last point when its time to settle ran out" + _AGAINST,
+        "look for an obstacle, friction or a completion tolerance that is too tight",
+    ),
+    Fault.BRAKE_HOLD: (
+        "the axis moved while its brake should have held it" + _AGAINST,
+        "support the load, and inspect the brake",
+    ),
+    Fault.PDO_MAPPING_MISMATCH: (
+        "the drive's PDO mapping differs from its profile",
+        "rt-core's log names the entry",
+    ),
+    Fault.COLLISION_WATCHDOG: (
+        "the collision watchdog tripped on following error" + _AGAINST,
+        "look for a collision or an overload",
+    ),
+    Fault.CELL_IO: (
+        "an output disagreed with its readback",
+        "check the output's wiring and its device",
+    ),
 }
+
+
+class Symptom(Enum):
+    """The same two things, for the other ways in which some faults can trip."""
+
+    MOVING_START = "the first point has a velocity, but the axis was at rest", "start from rest"
+    PAST_TRAVEL = (
+        "the target would have left the travel" + _AGAINST,
+        "that target was not sent; check the limits and Home",
+    )
+    RAMP_OVERRUN = (
+        "a stop ramp outlasted its plan, still at {value} {unit}",
+        "check the axis's acceleration limits",
+    )
+    UNREFERENCED = (
+        "the axis lost its Home or its verified configuration while it was enabled",
+        "see what came just before",
+    )
+    COUNT_RANGE = "the target does not fit the drive's 32 bits", "check the gearing and Home"
+    ENCODER_INVALID = (
+        "the encoder no longer vouches for the position",
+        "check the encoder, its cable and its battery",
+    )
+    NOT_READY = (
+        "the drive faulted or left position mode, and gave no error code",
+        "see the drive's display",
+    )
+    FRAMES_LOST = (
+        "frames were lost or a device left the bus (working counter {value} of {bound})",
+        "check the cables and each device's power",
+    )
+    LEFT_OP = "a device on the bus left the OP state", "see the device's display and rt-core's log"
+    TORQUE = (
+        "the collision watchdog tripped on torque ({value} {unit} of rated against a bound of "
+        "{bound})",
+        "look for a collision or an overload",
+    )
+    MARKER_LATE = "a marker could not be delivered in its cycle", "space the markers out"
+    MARKER_REFUSED = (
+        "a marker fell due while the outputs were not armed",
+        "keep the fast inputs on, and the outputs armed",
+    )
+
+
+_EASIER_UNITS = {"ns": ("ms", 1e6), "‰": ("%", 10.0)}
 
 _RECOVERIES = {
     Recovery.RESET_CLEARS: "reset the fault",
@@ -150,14 +232,33 @@ def home_abort(code: int, axis: str = "") -> str:
     return _about(axis, f"Home failed: {why}")
 
 
-def fault(bit: Fault, axis: str = "", value: float = 0, bound: float = 0, unit: str = "") -> str:
-    """A fault with no `bound` has no measurement to show."""
+def fault(
+    kind: Fault | Symptom, axis: str = "", value: float = 0, bound: float = 0, unit: str = ""
+) -> str:
+    """What happened. `remedy` says how to go on."""
+    if unit in _EASIER_UNITS:
+        unit, size = _EASIER_UNITS[unit]
+        value, bound = value / size, bound / size
     shown, allowed = _apart(value, bound)
-    evidence = f" ({shown} {unit} against {allowed})" if bound else ""
-    if bit == Fault.DRIVE_READINESS and bound:  # It is the bus as a whole, and no one drive.
-        what = f"frames were lost or a device left the bus (working counter {shown} of {allowed})"
-        return f"{what}; {_RECOVERIES[RECOVERY[bit]]}"
-    return _about(axis, f"{_FAULTS[bit]}{evidence}; {_RECOVERIES[RECOVERY[bit]]}")
+    return _about(axis, _wording(kind)[0].format(value=shown, bound=allowed, unit=unit))
+
+
+def hint(kind: Fault | Symptom) -> str:
+    return _wording(kind)[1]
+
+
+def remedy(bit: Fault, home_lost: bool = False) -> str:
+    if bit == Fault.CYCLE_SLEEP:
+        return "restart rt-core"
+    recovery = RECOVERY[bit]
+    if home_lost and recovery < Recovery.REHOME_REQUIRED:
+        return f"{_RECOVERIES[recovery]}, and restore the anchor or home the axis"
+    return _RECOVERIES[recovery]
+
+
+def _wording(kind: Fault | Symptom) -> tuple[str, str]:
+    wording: tuple[str, str] = kind.value if isinstance(kind, Symptom) else _FAULTS[kind]
+    return wording
 
 
 def limit(rule: Limit, axis: str, unit: str, point: int | str, value: float, bound: float) -> str:

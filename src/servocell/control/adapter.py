@@ -13,9 +13,9 @@ from servocell.control.events import EventLog
 from servocell.control.handles import Handles
 from servocell.control.homing import Homing
 from servocell.control.incidents import Incidents
-from servocell.control.recorder import Recorder
 from servocell.control.jog import JogLane
 from servocell.control.plans import Plans
+from servocell.control.recorder import Recorder
 from servocell.control.streams import Quota
 from servocell.control.telemetry import Telemetry
 from servocell.control.uploads import Uploads
@@ -42,7 +42,7 @@ class Adapter:
         self.plans = Plans(core, self.authority, self.handles, self.homing)
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
-        self.incidents = Incidents(core)
+        self.incidents = Incidents(core, self.authority)
         self.recorder = Recorder(core, self.events, self.incidents)
         self.uploads = uploads
         self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]

@@ -71,6 +71,11 @@ class Authority:
     def stopping(self) -> bool:
         return self._stop is not None
 
+    @property
+    def newest(self) -> Session | None:
+        """Whether or not it still has control."""
+        return next(reversed(self._sessions.values()), None)
+
     def current(self) -> Session | None:
         if self.owner and self._core.clock() >= self.owner.deadline_ns:
             self.end(Cause.LEASE_EXPIRED)

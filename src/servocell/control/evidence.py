@@ -1,13 +1,22 @@
 """The core's evidence for a refusal, a fault or a loss of power, with its axes named."""
 
+import math
+import os
 from collections.abc import Iterable
 from enum import IntEnum
 
 from servocell.config.compiled import Alarm, Machine
 from servocell.contract import explain
 from servocell.contract.codes import RECOVERY, Cause, CommandReason, Fault, Gate, Recovery
+from servocell.contract.explain import Symptom
 from servocell.contract.reasons import Reason, Refusal
-from servocell.contract.wire import FaultRecovery, LatchedFault, PowerRemoval, RecoveryStatus
+from servocell.contract.wire import (
+    FaultRecovery,
+    Incident,
+    LatchedFault,
+    PowerRemoval,
+    RecoveryStatus,
+)
 from servocell.ipc.messages import Notice
 from servocell.ipc.state import AlarmVerdict, Cell
 
@@ -112,28 +121,41 @@ def _recovery(fault: Fault, mask: int, rehome_mask: int, *, persists: bool) -> F
     )
 
 
-def _latched(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> LatchedFault:
+def incident(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> Incident:
     latch = cell.latches[fault]
-    axis, unit = axis_name(machine, latch.axis), _unit(machine, cell, fault)
-    explanation = explain.fault(fault, axis, latch.value, latch.bound, unit)
-    if fault == Fault.CELL_IO:
-        explanation += f" ({CommandReason(cell.io.reason).name.lower()})"
+    axis, (kind, unit) = axis_name(machine, latch.axis), _symptom(machine, cell, fault)
+    what = explain.fault(kind, axis, latch.value, latch.bound, unit)
     if axis:
-        explanation += _drive_report(machine, cell, latch.axis)
+        what += _drive_report(machine, cell, latch.axis)
+    if fault in (Fault.CYCLE_SLEEP, Fault.BUS_TRANSPORT):
+        what += f" ({os.strerror(abs(int(latch.value)))})"
     if bus_trouble and fault in (Fault.DRIVE_READINESS, Fault.BUS_TRANSPORT):
-        explanation += f". On the bus, {bus_trouble}"
+        what += f". On the bus, {bus_trouble}"
+    advice = f"{explain.hint(kind)}; {_remedy(cell, fault)}"
+    measured = latch.value if math.isfinite(latch.value) else 0.0, latch.bound, unit
+    return Incident(
+        fault.name.lower(), True, latch.time_ns, axis, latch.mask, what, advice, *measured
+    )
+
+
+def _latched(machine: Machine, cell: Cell, fault: Fault, bus_trouble: str) -> LatchedFault:
+    found = incident(machine, cell, fault, bus_trouble)
     return LatchedFault(
         bit=fault,
-        name=fault.name.lower(),
-        axis_mask=latch.mask,
-        axis=axis,
-        time_ns=latch.time_ns,
-        value=latch.value,
-        bound=latch.bound,
-        unit=unit,
+        name=found.name,
+        axis_mask=found.axis_mask,
+        axis=found.axis,
+        time_ns=found.time_ns,
+        value=found.value,
+        bound=found.bound,
+        unit=found.unit,
         recovery=RECOVERY[fault].name.lower(),
-        explanation=explanation,
+        explanation=f"{found.what}; {_remedy(cell, fault)}",
     )
+
+
+def _remedy(cell: Cell, fault: Fault) -> str:
+    return explain.remedy(fault, home_lost=cell.latches[fault].rehome_mask != 0)
 
 
 def _drive_report(machine: Machine, cell: Cell, index: int) -> str:
@@ -147,17 +169,35 @@ def _drive_report(machine: Machine, cell: Cell, index: int) -> str:
     return report
 
 
-def _unit(machine: Machine, cell: Cell, fault: Fault) -> str:
+def _symptom(machine: Machine, cell: Cell, fault: Fault) -> tuple[Fault | Symptom, str]:
+    """Which check tripped the fault, by the numbers that it latched; and their unit."""
     latch = cell.latches[fault]
-    if fault == Fault.CYCLE_DEADLINE:
-        return "ns"
-    if fault == Fault.DRIVE_READINESS and latch.axis < 0:
-        return "WKC"
-    if latch.axis < 0 or not latch.bound:
-        return ""
-    if (
-        fault == Fault.COLLISION_WATCHDOG
-        and latch.bound == cell.axes[latch.axis].watchdog.max_torque
-    ):
-        return "‰"
-    return machine.axes[latch.axis].unit
+    value, bound, axis = latch.value, latch.bound, cell.axes[max(0, latch.axis)]
+    unit = machine.axes[axis.index].unit
+    leaves_travel = any(
+        value > bound == limits.max_position or value < bound == limits.min_position
+        for limits in (axis.limits, axis.commissioning_limits)[: 2 if bound else 1]
+    )
+    match fault:
+        case Fault.CYCLE_DEADLINE:
+            return fault, "ns"
+        case Fault.START_DISCONTINUITY if not bound:
+            return Symptom.MOVING_START, ""
+        case Fault.TARGET_LEAD if leaves_travel:
+            return Symptom.PAST_TRAVEL, unit
+        case Fault.TARGET_LEAD if not bound:
+            return (Symptom.RAMP_OVERRUN, f"{unit}/s") if value else (Symptom.UNREFERENCED, "")
+        case Fault.COORDINATE_REFERENCE if not (value or bound):
+            return Symptom.ENCODER_INVALID, ""
+        case Fault.COORDINATE_REFERENCE if abs(bound * axis.limits.scale - axis.home_offset) > 2e9:
+            return Symptom.COUNT_RANGE, ""
+        case Fault.DRIVE_READINESS if latch.axis < 0:
+            return (Symptom.LEFT_OP, "") if value == bound else (Symptom.FRAMES_LOST, "WKC")
+        case Fault.DRIVE_READINESS:
+            return fault if value or axis.feedback.error_code else Symptom.NOT_READY, ""
+        case Fault.COLLISION_WATCHDOG if bound == axis.watchdog.max_torque:
+            return Symptom.TORQUE, "‰"
+        case Fault.CELL_IO if value != CommandReason.IO_READBACK_DISAGREEMENT:
+            late = value == CommandReason.IO_MARKER_LATE
+            return Symptom.MARKER_LATE if late else Symptom.MARKER_REFUSED, ""
+    return fault, unit if bound else ""

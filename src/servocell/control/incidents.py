@@ -6,6 +6,7 @@ from servocell.contract import explain
 from servocell.contract.codes import Cause, Commissioning, Fault
 from servocell.contract.wire import Incident
 from servocell.control import evidence
+from servocell.control.authority import Authority
 from servocell.control.core import Core
 from servocell.ipc.messages import News, Notice
 
@@ -17,9 +18,10 @@ _INQUIRY_NS = 2_000_000_000  # for housekeeping to read a drive's alarm, or find
 class Incidents:
     """`on_incident` gets each one's name and time."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, authority: Authority) -> None:
         self.on_incident: Callable[[str, int], None] = lambda name, time_ns: None
         self._core = core
+        self._authority = authority
         self._log: dict[tuple[str, int], Incident] = {}
         self._powered = False
         self._power_changed_ns = 0
@@ -75,7 +77,12 @@ class Incidents:
         axis = evidence.axis_name(machine, index)
         what, _, advice = explain.cause(cause, axis).partition("; ")
         mask = 1 << index if axis else machine.axis_mask
-        return Incident(cause.name.lower(), False, time_ns, axis, mask, what, advice)
+        found = Incident(cause.name.lower(), False, time_ns, axis, mask, what, advice)
+        if cause == Cause.LEASE_EXPIRED and (session := self._authority.newest):
+            found.what += f" ({session.controller!r} did not renew within {session.lease_ms} ms)"
+            found.bound, found.unit = session.lease_ms * 1e6, "ns"
+            found.value = found.bound + time_ns - self._core.link.state().grant.deadline_ns
+        return found
 
     def _add(self, incident: Incident) -> None:
         self._log[incident.name, incident.time_ns] = incident

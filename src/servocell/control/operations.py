@@ -190,7 +190,10 @@ OPERATIONS = (
     Operation("io_arm", "Allow cell outputs.", commands.io_arm),
     Operation("io_disarm", "Switch cell outputs off, and forbid them.", commands.io_disarm),
     Operation(
-        "mark_telemetry", "Log a label, and record the seconds around it.", commands.mark_telemetry, ("label",)
+        "mark_telemetry",
+        "Log a label, and record the seconds around it.",
+        commands.mark_telemetry,
+        ("label",),
     ),
     Operation(
         "begin_jog",

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from servocell.contract.codes import Cause, DriveState, Fault, MotionMode
 from servocell.contract.signals import Signals
-from servocell.contract.wire import EventType, Incident
-from servocell.recording.content import Head, latched_names
+from servocell.contract.wire import Incident
+from servocell.recording.content import Head, latched_names, record_dtype
 from servocell.recording.reader import Recording
 from servocell.recording.words import Kind, axis_names, notes
 
 _LOOK_BACK_NS = 1_000_000_000
-_MOMENTS_BEFORE, _MOMENTS_AFTER = 8, 12
-_LEASE_EVENTS = EventType.GRANT_ACQUIRED, EventType.GRANT_RENEWED
+_SHOWN_MOMENTS = 20
 
 Fact = tuple[str, str]
 
@@ -39,33 +38,46 @@ class Account(msgspec.Struct):
     def __str__(self) -> str:
         width = max(len(label) for label, _ in self.facts)
         lines = [self.headline, "", *(f"{label:{width}}  {text}" for label, text in self.facts)]
-        if self.timeline:
-            lines.append("")
-        for moment in self.timeline:
+        moments = self.nearest(_SHOWN_MOMENTS)
+        lines += [""] * bool(moments)
+        for moment in moments:
             sign = {Kind.INCIDENT: "!", Kind.MARK: "*"}.get(moment.kind, " ")
             text = f"mark: {moment.text}" if moment.kind == Kind.MARK else moment.text
             lines.append(f"{moment.seconds:+z9.3f} s {sign} {text}")
-        return "\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines)
+        if left_out := len(self.timeline) - len(moments):
+            lines.append(f"{'':14}and {left_out} more, which 'rtctl plot' lists")
+        return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+
+    def nearest(self, count: int) -> list[Moment]:
+        """That many moments around the origin, in order of time. Incidents have first claim."""
+        ranked = sorted(self.timeline, key=lambda m: (m.kind != Kind.INCIDENT, abs(m.seconds)))
+        return sorted(ranked[:count], key=lambda moment: moment.seconds)
 
 
 def account_of(recording: Recording) -> Account:
-    subject, origin_ns = recording.subject, recording.origin_ns
-    standing = [one for one in recording.incidents if one.time_ns < recording.start_ns]
+    head, subject, origin_ns = recording.head, recording.subject, recording.origin_ns
+    incidents = list(recording.incidents)
+    standing = [one for one in incidents if one.time_ns < recording.start_ns and one != subject]
     if subject:
+        # The cycle that took power away, and the one before it.
+        parts = list(recording.records(origin_ns - _LOOK_BACK_NS, origin_ns))
+        pair = np.concatenate([np.empty(0, record_dtype(len(head.axes))), *parts])[-2:]
+        if len(pair) == 2:
+            place = incidents.index(subject)
+            signals = Signals.of(pair, head.scale)
+            subject = incidents[place] = _with_all_that_dropped(head, subject, signals)
         headline = _sentence(subject.what)
-        facts = [*_incident_facts(recording, subject), ("Next", _sentence(subject.advice))]
+        advice = " ".join(map(_sentence, subject.advice.split("; ")))
+        facts = [*_incident_facts(recording, subject, pair), ("Next", advice)]
     else:
         headline, facts = _without_subject(recording, standing)
     facts += [("Already", f"{one.what} [{one.name}]") for one in standing]
     facts.append(("Recording", _extent(recording)))
-
-    found = notes(recording.head, recording.events, recording.incidents)
-    moments = [Moment((time_ns - origin_ns) / 1e9, kind, text) for time_ns, kind, text in found]
-    now = sum(moment.seconds < 0 for moment in moments)
-    near = moments[max(0, now - _MOMENTS_BEFORE) : now + _MOMENTS_AFTER]
-    if left_out := len(moments) - len(near):
-        facts.append(("Timeline", f"the {len(near)} nearest events; a plot has {left_out} more"))
-    return Account(headline, subject, facts, origin_ns, near)
+    timeline = [
+        Moment((time_ns - origin_ns) / 1e9, kind, text)
+        for time_ns, kind, text in notes(head, recording.events, incidents)
+    ]
+    return Account(headline, subject, facts, origin_ns, timeline)
 
 
 def _without_subject(recording: Recording, standing: list[Incident]) -> tuple[str, list[Fact]]:
@@ -81,26 +93,21 @@ def _without_subject(recording: Recording, standing: list[Incident]) -> tuple[st
     return "Nothing tripped: there was no fault, and no power was lost unasked.", []
 
 
-def _incident_facts(recording: Recording, incident: Incident) -> Iterator[Fact]:
+def _incident_facts(
+    recording: Recording, incident: Incident, pair: NDArray[np.void]
+) -> Iterator[Fact]:
     head, time_ns = recording.head, incident.time_ns
     kind = "Fault" if incident.is_fault else "Power lost"
     yield kind, f"{incident.name}, on {axis_names(head, incident.axis_mask)}"
-    since_s = (time_ns - recording.start_ns) / 1e9
-    yield "When", f"{dated(head, time_ns)}, {since_s:.3f} s into the recording"
-    parts = list(recording.records(time_ns - _LOOK_BACK_NS, time_ns))
-    if sum(map(len, parts)) < 2:
+    yield "When", _dated(head, time_ns)
+    if len(pair) < 2:
         return
-    pair = np.concatenate(parts)[-2:]  # The last cycle has been inhibited, and the other not yet.
     yield "Doing", _activity(head, pair[0])
     signals = Signals.of(pair, head.scale)
     for index, axis in enumerate(head.axes):
         if axis.name == incident.axis:
             yield axis.name, _axis_state(axis.unit, signals, index)
-    if incident.name == Cause.POWER_LOST.name.lower():
-        yield from _drives_that_dropped(head, signals)
-    elif incident.name == Cause.LEASE_EXPIRED.name.lower():
-        yield from _lease(recording, time_ns, int(pair[0]["grant_deadline_host_ns"]))
-    elif incident.name == Fault.CELL_IO.name.lower() and "readback" in incident.what:
+    if incident.name == Fault.CELL_IO.name.lower() and "readback" in incident.what:
         yield from _outputs_that_disagree(head, signals)
     if lost := int(pair[0]["home_valid_mask"]) & ~int(pair[1]["home_valid_mask"]):
         yield "Home", f"lost on {axis_names(head, lost)}"
@@ -134,21 +141,15 @@ def _axis_state(unit: str, signals: Signals, index: int) -> str:
     return ", ".join(words) or "gave no feedback"
 
 
-def _drives_that_dropped(head: Head, signals: Signals) -> Iterator[Fact]:
-    before, after = signals.drive_state
-    dropped = (before == DriveState.OPERATION_ENABLED) & (after != before)
-    for state in np.unique(after[dropped]):
-        mask = sum(1 << int(index) for index in np.flatnonzero(dropped & (after == state)))
-        name = DriveState(state).name.lower().replace("_", " ")
-        yield "Drives", f"{axis_names(head, mask)} went to '{name}' in that cycle"
-
-
-def _lease(recording: Recording, time_ns: int, deadline_ns: int) -> Iterator[Fact]:
-    events = recording.events
-    times = [one.time_ns for one in events if one.type in _LEASE_EVENTS and one.time_ns < time_ns]
-    if times:
-        silent_ms, allowed_ms = (time_ns - times[-1]) / 1e6, (deadline_ns - times[-1]) / 1e6
-        yield "Lease", f"not renewed for {silent_ms:.0f} ms, with {allowed_ms:.0f} ms allowed"
+def _with_all_that_dropped(head: Head, incident: Incident, signals: Signals) -> Incident:
+    """The core names only the first drive that it finds without power. An E-stop takes them all."""
+    before, after = signals.drive_state == DriveState.OPERATION_ENABLED
+    dropped = np.flatnonzero(before & ~after & signals.enabled[0]).tolist()
+    if incident.name != Cause.POWER_LOST.name.lower() or len(dropped) < 2:
+        return incident
+    mask = sum(1 << index for index in dropped)
+    what = f"{axis_names(head, mask)} lost power unasked and at once (E-stop, STO or quick stop)"
+    return msgspec.structs.replace(incident, axis="", axis_mask=mask, what=what)
 
 
 def _outputs_that_disagree(head: Head, signals: Signals) -> Iterator[Fact]:
@@ -163,14 +164,14 @@ def _extent(recording: Recording) -> str:
     head, seconds = recording.head, (recording.end_ns - recording.start_ns) / 1e9
     text = (
         f"{seconds:.1f} s of a {'simulated' if head.simulated else 'LIVE'} cell, "
-        f"{recording.cycles:,} cycles from {dated(head, recording.start_ns)}"
+        f"{recording.cycles:,} cycles from {_dated(head, recording.start_ns)}"
     )
     if recording.dropped:
         text += f"; {recording.dropped:,} cycles are missing"
     return text if recording.complete else f"{text}; it was cut short"
 
 
-def dated(head: Head, time_ns: int) -> str:
+def _dated(head: Head, time_ns: int) -> str:
     moment = datetime.fromtimestamp((time_ns + head.unix_offset_ns) // 10**6 / 1e3, UTC)
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"
 

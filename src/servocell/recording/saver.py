@@ -31,8 +31,9 @@ def main() -> int:
     arriving = spool.arriving()
     if not (job := next(arriving, None)):
         return 1
+    folder, head, reason = job
     try:
-        answer, status = _save(*job, arriving, spool), 0
+        answer, status = _save(folder, head, reason, arriving, spool), 0
     except OSError as error:
         answer, status = error.strerror or str(error), 1
     with suppress(OSError):

@@ -18,7 +18,7 @@ _PHRASES = {
     EventType.JOG_EXPIRED: "the jog's input ran out",
     EventType.JOG_RAMPING: "the jog began to stop",
     EventType.JOG_LIMITED: "the jog was slowed for a limit",
-    EventType.HOME_EPOCH_CHANGED: "Home was gained or lost",
+    EventType.HOME_EPOCH_CHANGED: "Home changed",
     EventType.DAEMON_INCARNATION_CHANGED: "rt-core started",
     EventType.ADAPTER_INCARNATION_CHANGED: "rt-control started",
     EventType.EVENTS_DROPPED: "some events are missing here",

@@ -176,7 +176,9 @@ def _schema(kind: type) -> Any:
     def inlined(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
-        return {key: inlined(part) for key, part in definitions.get(node.get("$ref"), node).items()}
+        return {
+            key: inlined(part) for key, part in definitions.get(node.get("$ref", ""), node).items()
+        }
 
     return inlined(root)
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import shutil
@@ -197,6 +198,7 @@ def test_systemd_makes_the_user_and_private_folders_and_adopts_anchors(install, 
         "run/rosie-rt-core": 0o750,
         "run/rosie-rt-core/native": 0o700,
         "var/cache/servocell": 0o700,
+        "var/lib/servocell/recordings": 0o750,
         anchor.parent: 0o700,
         anchor: 0o600,
     }
@@ -278,3 +280,26 @@ def test_only_a_pki_folder_with_a_plain_name_is_handed_to_root(install, root, au
         path = path.rename(path.with_name(name))
         assert "letters, digits" in install("--remote-pki", path).err
     assert not root.exists()
+
+
+def recording_into(live_file, folder):
+    setting = f"telemetry = {{ directory = {json.dumps(folder)} }}, cpu"
+    live_file.write_text(live_file.read_text().replace("cpu", setting, 1))
+
+
+def test_only_rt_control_may_write_the_folder_that_it_records_in(install, live_file, root):
+    recording_into(live_file, "/srv/flights")
+    assert install().status == 0
+    assert "-/srv/flights" in settings(root, "rt-control.service")["ReadWritePaths"].split()
+    assert "flights" not in (root / UNITS / "rt-core.service").read_text()
+    (root / "srv/flights").mkdir(parents=True)
+    (root / "srv/flights/backup.tar").touch()
+    assert "holds other files" in install().err
+
+
+@pytest.mark.parametrize(
+    "folder", ["/etc", "/home/me/r", "/srv/a b", "/srv/../etc", "/a/b\nUser=0"]
+)
+def test_a_recording_folder_that_a_unit_cannot_have_is_refused(install, live_file, root, folder):
+    recording_into(live_file, folder)
+    assert "cannot keep recordings in" in install().err and not root.exists()

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from pathlib import Path, PurePosixPath
@@ -66,6 +66,7 @@ class LiveCell:
             machine.priority,
             pair_id,
             self.pair_revision,
+            PurePosixPath(machine.dumps.directory or units.RECORDINGS),
             remote,
         )
 
@@ -121,6 +122,7 @@ def install(
     texts = units.files(deployment, str(python))
     wanted = {top / path.relative_to("/"): text.encode() for path, text in texts.items()}
     compiled = top / units.COMPILED.relative_to("/")
+    _check_unused(top / deployment.recordings.relative_to("/"))
     for folder in compiled, *(path.parent for path in wanted):
         if not folder.resolve().is_relative_to(top):
             raise Failure(f"{folder} leads out of {top} by a link. Nothing was written")
@@ -149,6 +151,7 @@ def install(
     )
     say(f"  usermod -aG {units.USER} NAME    # for each user who may command the cell")
     say(f"The services look for anchors in {units.ANCHORS}.")
+    say(f"They keep recordings of faults in {deployment.recordings}.")
 
 
 def _problems(python: Path, remote: units.Remote | None) -> Iterator[str]:
@@ -157,6 +160,19 @@ def _problems(python: Path, remote: units.Remote | None) -> Iterator[str]:
     # The folder itself is handed to root. Whoever could swap it could command the cell.
     if remote and (problem := _exposure(Path(remote.pki.parent))):
         yield f"{problem}; as root, move the PKI folder to {units.ENVIRONMENT.with_name('pki')}"
+
+
+def _check_unused(recordings: Path) -> None:
+    """systemd-tmpfiles will give that folder to the services' user, whoever has it now."""
+    with suppress(OSError, KeyError):  # no folder, or an owner with no name
+        if recordings.owner() == units.USER:
+            return
+    for path in recordings.glob("*"):
+        if path.name != "simulation" and path.suffix not in (".mcap", ".partial"):
+            raise Failure(
+                f"{recordings} holds other files, such as {path.name!r}; give the recordings a "
+                "folder of their own in runtime.telemetry.directory"
+            )
 
 
 def _unfit(python: Path) -> str:

@@ -22,6 +22,7 @@ CRL_TIMER = "rt-crl.timer"
 ENVIRONMENT = PurePosixPath("/etc/rosie-rt-core/control.env")
 COMPILED = ENVIRONMENT.with_name("compiled")
 ANCHORS = PurePosixPath("/var/lib/rosie-rt-anchors")
+RECORDINGS = PurePosixPath("/var/lib/servocell/recordings")
 
 _UNITS = PurePosixPath("/etc/systemd/system")
 _USERS = PurePosixPath("/etc/sysusers.d/servocell.conf")
@@ -29,6 +30,10 @@ _FOLDERS = PurePosixPath("/etc/tmpfiles.d/servocell.conf")
 _CACHE = PurePosixPath("/var/cache/servocell")
 _RUN = INSTALLED_SOCKET.parent
 _CORE_SOCKET = _RUN / "native" / "ipc.sock"
+_CLOSED_TO_RECORDINGS: tuple[str | PurePosixPath, ...] = (
+    *("/home", "/root", "/run", "/tmp", "/var/tmp", "/dev", "/proc", "/sys"),  # hidden, or not kept
+    *(ENVIRONMENT.parent, _UNITS.parent, _CACHE, ANCHORS),  # what rt-core trusts
+)
 _HEADING = "# Written by 'rtctl install'."
 
 _FIRST_OPEN_PORT = 1024
@@ -96,6 +101,7 @@ class Deployment:
     priority: int
     pair_id: str
     pair_revision: int
+    recordings: PurePosixPath = RECORDINGS
     remote: Remote | None = None
 
     def __post_init__(self) -> None:
@@ -106,6 +112,15 @@ class Deployment:
         if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.@-]{0,14}", self.interface):
             raise Failure(
                 f"the interface must be up to 15 letters, digits and _.@-, not {self.interface!r}"
+            )
+        folder = self.recordings
+        if not re.fullmatch(r"(/\w[\w.-]*){2,}", str(folder), re.ASCII) or any(
+            map(folder.is_relative_to, _CLOSED_TO_RECORDINGS)
+        ):
+            raise Failure(
+                f"the services cannot keep recordings in {str(folder)!r}; set "
+                "runtime.telemetry.directory to a folder such as /srv/recordings, named with "
+                "letters, digits and _.-"
             )
 
 
@@ -127,9 +142,9 @@ def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
     program, remote = _program(python), cell.remote
     texts = {
         _USERS: _users(),
-        _FOLDERS: _folders(),
+        _FOLDERS: _folders(cell),
         _UNITS / CORE_UNIT: _core_unit(cell, program),
-        _UNITS / CONTROL_UNIT: _control_unit(program, remote),
+        _UNITS / CONTROL_UNIT: _control_unit(cell, program, remote),
         ENVIRONMENT: environment(cell),
     }
     if remote:
@@ -163,13 +178,14 @@ u {USER} - "servocell daemons"
 """
 
 
-def _folders() -> str:
+def _folders(cell: Deployment) -> str:
     return f"""\
 {_HEADING}
 d {_RUN} 0750 {USER} {USER}
 d {_CORE_SOCKET.parent} 0700 {USER} {USER}
 d {_CACHE} 0700 {USER} {USER}
 d {ANCHORS} 0700 {USER} {USER}
+d {cell.recordings} 0750 {USER} {USER}
 # Adopts the anchors that root saved there during bring-up.
 Z {ANCHORS} - {USER} {USER}
 """
@@ -201,7 +217,7 @@ WantedBy=multi-user.target
 """
 
 
-def _control_unit(python: str, remote: Remote | None) -> str:
+def _control_unit(cell: Deployment, python: str, remote: Remote | None) -> str:
     wants, after, network = (
         [CORE_UNIT],
         [CORE_UNIT],
@@ -229,7 +245,8 @@ ExecStart={python} -I -m servocell.control.main --backend ethercat \\
     --pair-id=${{ROSIE_RT_PAIR_ID}} --pair-revision=${{ROSIE_RT_PAIR_REVISION}} \\
     --configuration-sha256=${{ROSIE_RT_CONFIGURATION_SHA256}} $ROSIE_RT_REMOTE_ARGS
 SyslogIdentifier=rt-control
-ReadWritePaths={_RUN} {ANCHORS}
+Environment=XDG_STATE_HOME={RECORDINGS.parents[1]}
+ReadWritePaths={_RUN} {ANCHORS} -{cell.recordings}
 ReadOnlyPaths={_CORE_SOCKET.parent}
 CapabilityBoundingSet=
 {network}
