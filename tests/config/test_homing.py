@@ -45,6 +45,7 @@ def test_a_live_axis_chooses_between_a_method_and_none():
 def test_a_method_that_moves_must_state_its_speeds():
     assert ", ".join(SPEEDS) in refusal(live, homing_method=19)
     assert "need a homing_method that moves" in refusal(live, homing_method=35, **SPEEDS)
+    assert "need a homing_method" in refusal(live, homing_method=35, homing_timeout_ms=20_000)
     assert writes(live(homing_method=19, **SPEEDS)) == {
         (0x607C, 0): 0,
         (0x6098, 0): 19,

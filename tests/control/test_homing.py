@@ -4,7 +4,7 @@ import pytest
 
 from servocell.ipc.anchors import anchor_path
 from tests.control.served import line, owned, powered, provokes, served
-from tests.rig import axis, machine, servo
+from tests.rig import MS, axis, machine, servo
 
 
 @pytest.fixture
@@ -47,6 +47,24 @@ async def test_a_failed_home_names_the_axis_and_stops():
         reply = await api.refused("native_rejected", "home", "J2: Home failed", axis_mask=3)
         assert (reply["native_result"]["Operation"], reply["native_result"]["Result"]) == (264, 1)
         assert (await api.do("renew"))["data"]["generation"] == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "seeks_s", "arrives"),
+    [({}, 35, True), ({"homing_timeout_ms": 2000}, 3, False)],
+    ids=["default", "its own limit"],
+)
+async def test_axes_get_the_time_to_seek_their_switches_in_turn(keys, seeks_s, arrives):
+    speeds = ("homing_search_speed_raw", "homing_zero_speed_raw", "homing_acceleration_raw")
+    seeker = servo(homing_method=19, **dict.fromkeys(speeds, 1_000_000), **keys)
+    async with owned(machine(seeker, seeker, cycle_ns=10 * MS)) as api:
+        for drive in api.core.simulation.bus.drives[:2]:
+            drive.homing_duration_ns = seeks_s * 1000 * MS
+        if arrives:
+            await api.do("home", axis_mask=3)
+        else:
+            await api.refused("native_rejected", "home", "J1: Home failed", axis_mask=3)
+        assert (await api.status())["core"]["home_valid_mask"] == 3 * arrives
 
 
 async def test_home_needs_axes_that_have_one():

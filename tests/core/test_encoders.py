@@ -85,13 +85,32 @@ async def test_a_source_that_turns_invalid_persists_until_it_is_back():
         await rig.do(Op.FAULT_RESET, mask=1)
 
 
-async def test_an_audit_that_cannot_read_keeps_trust():
+async def test_an_encoder_that_stays_unreadable_bars_power_until_it_agrees_again():
     async with leased(cell(BY_SDO)) as rig:
         await rig.home()
+        encoder = rig.axes[0].encoder
         rig.drives[0].encoder_invalid = True
-        await rig.cycles(4000)
-        assert rig.axes[0].encoder.audit_reason == AuditReason.UNAVAILABLE
+        await rig.cycles(2500)
+        assert encoder.audit_reason == AuditReason.UNAVAILABLE
+        assert encoder.position_state == PositionState.TRUSTED
+        await rig.cycles(2500)
+        assert encoder.reason == CoordinateReason.ACQUISITION_EXPIRED
+        assert encoder.position_state == PositionState.RECOVERING
+        assert (await rig.send(Op.AXIS_ENABLE, mask=1)).gate == Gate.COORDINATE_INVALID
         assert rig.cell.home_mask == 1 and not rig.faults
+        rig.drives[0].encoder_invalid = False
+        await rig.cycles(2000)
+        await rig.do(Op.AXIS_ENABLE, mask=1)
+
+
+async def test_time_under_power_does_not_age_a_reading():
+    async with powered(cell(BY_SDO)) as rig:
+        await rig.cycles(5000)
+        rig.drives[0].encoder_invalid = True
+        await rig.link.stop()
+        await rig.cycles(1000)
+        assert rig.axes[0].encoder.audit_reason == AuditReason.UNAVAILABLE
+        assert rig.axes[0].encoder.position_state == PositionState.TRUSTED
 
 
 @pytest.mark.parametrize(("error_code", "home_mask"), [(0x7305, 0), (0x2310, 1)])

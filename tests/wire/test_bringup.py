@@ -23,12 +23,19 @@ def test_a_slave_that_is_unknown_wrong_or_missing_is_refused_by_name():
         assert "slave 1 (" in (said := bus.refusal()) and "bus.unused_slaves" in said
         other = document(1, bus={"unused_slaves": [COUPLER | {"product_code": 8}]})
         assert "product 0x00000009, revision 0x00000000, but" in bus.refusal(other)
+        newer = document([with_bus(revision_no=5)], bus={"unused_slaves": [COUPLER]})
+        assert "only the revision differs" in bus.refusal(newer)
         assert "slave 1 (J2) is vendor 0x00000002" in bus.refusal(document(2))
         bus.unplug(1)
         assert "slave 1 (J2) is missing: the chain ends after slave 0" in bus.refusal(document(2))
         assert not bus.report().slaves[0].writes
         bus.unplug(0)
         assert "nothing answers at all" in bus.refusal()
+
+
+def test_more_slaves_than_the_master_can_hold_are_refused():
+    with slaves(document(1), extra=[(199, 2, 9)]) as bus:
+        assert "the bus has 200 slaves; take some off" in bus.refusal()
 
 
 def test_a_running_core_keeps_every_tool_off_its_interface():
@@ -95,8 +102,8 @@ def test_the_interpolation_period_follows_the_cycle_where_the_drive_has_one(cycl
     with slaves(document(2, cycle_ns=cycle_ns)) as bus:
         bus.alter_object(0, 0x60C2, 1, 2)
         bus.remove_object(1, 0x60C2)
-        bus.refuse_state(0, AlState.SAFEOP, 0x0001)  # No test host can hold 250 µs for certain.
-        assert "did not reach SAFEOP" in bus.refusal()
+        with bus.core():  # These count only in OP. No test host can hold 250 µs for long.
+            eventually(lambda: all(each.syncs_with_one_target for each in bus.report().slaves))
         with Segment(bus.net.master) as segment:
             found = [segment.upload(0, 0x60C2, subindex) for subindex in (1, 2)]
     assert tuple(int.from_bytes(each, signed=True) for each in found) == period
@@ -141,7 +148,7 @@ def test_a_terminal_of_another_size_is_refused_showing_both():
 
 def test_a_reply_that_comes_after_its_timeout_is_not_taken_for_the_next():
     with slaves(document(1)) as bus, Segment(bus.net.master) as segment:
-        bus.set(sdo_delay_ns=1500 * MS)
+        bus.set(sdo_delay_ns=3000 * MS)
         with pytest.raises(SdoAbort, match=r"0x1018:01 of slave 0 .*no answer in time"):
             segment.upload(0, 0x1018, 1)
         bus.set(sdo_delay_ns=0)

@@ -19,9 +19,6 @@ from tests.wire.live import CYCLE_NS, bench, document, powered
 
 COUNT = 9
 LRW = 12
-# SOEM's source address is compiled in, and has the group bit set. Slaves ignore it.
-SOEM_SOURCES = "01:01:01:01:01:01", "03:01:01:01:01:01"
-SOEM_REMARK = "Source MAC must not be a group address: IEEE 802.3-2002, Section 3.2.3(b)"
 
 
 @contextmanager
@@ -85,12 +82,12 @@ def test_every_frame_decodes_and_controlwords_are_zero_after_stop_and_expiry():
             eventually(lambda: cell.diagnostics().power_removal.time_ns > resumed_ns)
             expiry = cell.diagnostics().power_removal
 
-        fields = ["frame.protocols", "eth.src", "_ws.malformed", "_ws.expert.message"]
+        fields = ["frame.protocols", "_ws.malformed", "_ws.expert.message"]
         rows = tshark(file, "-Tfields", *(f"-e{field}" for field in fields)).decode().splitlines()
         assert len(rows) > 1000
-        for protocols, source, malformed, remarks in (row.split("\t") for row in set(rows)):
-            assert protocols.startswith("eth:ethertype:ecatf:ecat") and not malformed
-            assert remarks == (SOEM_REMARK if source in SOEM_SOURCES else "")
+        for protocols, malformed, remarks in (row.split("\t") for row in set(rows)):
+            assert protocols.startswith("eth:ethertype:ecatf:ecat")
+            assert (malformed, remarks) == ("", "")
         plan, _ = route(devices(compile_file(live.file).machine), 0, False)
         times_ns, frames = zip(*written(file), strict=True)
 

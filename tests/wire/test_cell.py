@@ -26,6 +26,22 @@ def jog_briefly(robot, count):
         eventually(lambda: jog.set([-0.5] * count) and (robot.position < before - 0.02).all())
 
 
+def commission(cell, emulator):
+    """Before Home, the last axis alone gets power, and only while it is held."""
+    last = len(cell.describe().axes) - 1
+    start = emulator.report().slaves[last].position
+    with (
+        cell.control("test", lease_ms=10_000) as robot,
+        robot.commissioning_jog(f"J{last + 1}", lifetime=2) as jog,
+    ):
+        eventually(lambda: jog.set(-1.0) and jog.moved < -0.005)
+        drives = emulator.report().slaves[: last + 1]
+        assert [each.controlword for each in drives] == [0] * last + [0x0F]
+        assert drives[last].position < start - 500
+    eventually(lambda: not emulator.report().slaves[last].controlword)
+    assert not cell.status().core.home_valid_mask
+
+
 def page_faults(pid):
     """Of the cycle thread."""
     for task in Path(f"/proc/{pid}/task").iterdir():
@@ -44,6 +60,7 @@ def test_drives_reach_op_home_move_jog_and_stop(count):
             assert described.backend == "ethercat"
             assert [each["disposition"] for each in described.bus["held_slaves"]] == ["io_terminal"]
             assert cell.status().core.bus["reason"] == "none"
+            commission(cell, live.emulator)
             with powered(cell) as robot:
                 goal = np.linspace(0.05, 0.1, count)
                 robot.move_to(goal, speed=1)

@@ -1,7 +1,10 @@
 """A bus in OP that changes."""
 
+import struct
+
 import pytest
 
+from servocell.bus.ethercat.datagram import Register
 from servocell.contract.codes import AlState, Fault
 from servocell.contract.injection import DriveAlarm, LostFrames
 from tests.daemons import eventually
@@ -30,6 +33,40 @@ def test_under_hold_spare_slaves_stay_in_preop_and_may_come_and_go():
             eventually(lambda: dispositions(engine).get(3) == "held")
             assert engine.inventory().held_slaves[-1].observed.product_code == 11
             assert engine.inventory().reason == "none" and not engine.cell.fault_bits
+
+
+def verdict_on_swap(bus, engine, vendor, product):
+    """Another device takes the place of slave 1."""
+
+    def verdict():
+        return dispositions(engine)[1], engine.inventory().reason
+
+    before = verdict()
+    bus.emulator.chain.slaves[1].eeprom[16:24] = struct.pack("<II", vendor, product)
+    bus.power_cycle(1)
+    return eventually(lambda: (after := verdict()) != before and after)
+
+
+@pytest.mark.parametrize("policy", [HOLD, {}], ids=["hold", "refuse"])
+def test_a_spare_slave_that_is_swapped_faults_the_group_only_under_refuse(policy):
+    with slaves(document(1, bus=policy | {"unused_slaves": [COUPLER]})) as bus:
+        with bus.core() as engine:
+            other, blank = verdict_on_swap(bus, engine, 2, 10), verdict_on_swap(bus, engine, 0, 0)
+            eventually(lambda: engine.cell.fault_bits == (0 if policy else READINESS))
+        assert "slave 1 (unused) has no readable identity" in bus.refusal()
+    if policy:
+        assert (other, blank) == (("identity_changed", "none"), ("identity_unreadable", "none"))
+    else:
+        assert other == ("refused_identity", "declared_identity_mismatch")
+        assert blank == ("identity_unreadable", "identity_unreadable")
+
+
+def test_a_held_slave_that_rises_above_preop_faults_the_group():
+    with slaves(document(1, bus=HOLD), extra=[(1, 2, 9)]) as bus, bus.core() as engine:
+        bus.emulator.chain.slaves[1].memory[Register.AL_STATUS] = AlState.SAFEOP
+        eventually(lambda: engine.inventory().reason == "unsafe_held_state")
+        assert dispositions(engine) == {1: "refused_state"}
+        eventually(lambda: engine.cell.fault_bits == READINESS)
 
 
 def test_under_refuse_a_new_slave_faults_the_group_until_it_is_gone():

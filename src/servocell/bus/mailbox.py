@@ -51,7 +51,6 @@ class SdoAbort(Exception):
 
     TIMED_OUT = 0x05040000
     UNKNOWN_COMMAND = 0x05040001
-    READ_ONLY = 0x06010002
     GENERAL = 0x08000000
 
     def __init__(self, code: int, index: int, subindex: int, slave: int | None = None) -> None:
@@ -70,6 +69,10 @@ class SdoAbort(Exception):
     @property
     def absent(self) -> bool:
         return self.code in (0x06020000, 0x06090011)
+
+    @property
+    def read_only(self) -> bool:
+        return self.code in (0x06010000, 0x06010002)
 
 
 class Mailbox(Protocol):

@@ -15,6 +15,7 @@ from servocell.client import replies
 from servocell.client.errors import Refused, TransportError
 from servocell.client.transport import Endpoint, Request, Transport
 from servocell.contract import wire
+from servocell.contract.codes import MAX_HOME_MS
 from servocell.contract.injection import Injection
 from servocell.contract.wire import Fence, Grant, HandleRecord, Identity, RecoveryStatus, Response
 from servocell.contract.wire.ext import Diagnostics, ExtDescription, ExtRequest
@@ -30,8 +31,12 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 10.0
 SIMULATION = "simulation"
-_LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
-_LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
+_LONG_TIMEOUT_S = 75.0
+_LONG_OPERATIONS_S = {
+    "home": MAX_HOME_MS / 1e3 + DEFAULT_TIMEOUT_S,
+    "restore_anchor": _LONG_TIMEOUT_S,
+    "prepare_trajectory": _LONG_TIMEOUT_S,
+}
 _URGENT = {"stop", "halt"}
 _EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject"}
 _HARMLESS = {"stop", "halt", "release", "io_disarm", "recovery_status", "inject"}
@@ -365,7 +370,7 @@ class Api:
         if encoded_points:  # last, so that the cell can admit the upload before it reads them
             body = [body[0][:-1] + b',"points":' + encoded_points[0], *encoded_points[1:], b"}"]
         path = "/v1/ext/control" if extension else "/v1/control"
-        timeout = max(self.timeout, _LONG_TIMEOUT_S if operation in _LONG_OPERATIONS else 0)
+        timeout = max(self.timeout, _LONG_OPERATIONS_S.get(operation, 0))
         request = Request(path, body, {"Content-Type": "application/json"}, operation == "home")
         transport = self._urgent if operation in _URGENT else self.transport
         return replies.response_of(transport.exchange(request, timeout), data)

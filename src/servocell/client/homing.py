@@ -20,7 +20,8 @@ _NO_USABLE_ANCHOR = {
     Reason.ANCHOR_SOURCE_INVALID,
     Reason.ANCHOR_DISAGREES,
 }
-_VERIFICATION_S = 5.0
+_VERIFICATION_S = 3.0
+_VERIFICATION_PER_AXIS_S = 2.0  # some thirty SDOs, of up to 50 ms each on real drives
 
 
 class HomeOutcome(StrEnum):
@@ -69,7 +70,7 @@ def native_home(session: Session, mask: int) -> None:
 
 def wait_until_verified(session: Session, mask: int) -> Glance:
     """Drives are checked again after a start and a reset. If that fails, the core says so."""
-    for status in session.watch(_VERIFICATION_S):
+    for status in session.watch(_VERIFICATION_S + _VERIFICATION_PER_AXIS_S * len(session.axes)):
         if status.core.safety_fault_mask or not mask & ~status.core.config_verified_mask:
             break
     return status

@@ -10,7 +10,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from servocell.contract.codes import MAX_HOME_MS
+
 INT32_MAX = 2**31 - 1
+STATUS_TIMEOUT_MS = 10_000  # for a drive in its Home to do as it is told
 
 U8 = Annotated[int, Meta(ge=0, le=0xFF)]
 U16 = Annotated[int, Meta(ge=0, le=0xFFFF)]
@@ -19,6 +22,7 @@ Nonzero16 = Annotated[int, Meta(ge=1, le=0xFFFF)]
 SyncManager = Annotated[int, Meta(ge=0, le=15)]
 Mode = Annotated[int, Meta(ge=-128, le=127)]
 SignalBit = Annotated[int, Meta(ge=0, le=31)]
+HomeMs = Annotated[int, Meta(ge=1, le=MAX_HOME_MS)]
 Text = Annotated[str, Meta(max_length=1000)]
 ObjectType = Literal["u8", "i8", "u16", "i16", "u32", "i32"]
 Polarity = Literal["active_high", "active_low"]
@@ -34,10 +38,16 @@ class DriveObject(Value):
     type: ObjectType
 
     def decode(self, data: bytes) -> int:
-        return int.from_bytes(data, "little", signed=self.type[0] == "i")
+        """Some drives pad every short value to four bytes, with zeros even if it is negative."""
+        own = data if any(data[self.size :]) else data[: self.size]
+        return int.from_bytes(own, "little", signed=self.type[0] == "i")
 
     def encode(self, value: int) -> bytes:
-        return value.to_bytes(int(self.type[1:]) // 8, "little", signed=self.type[0] == "i")
+        return value.to_bytes(self.size, "little", signed=self.type[0] == "i")
+
+    @property
+    def size(self) -> int:
+        return int(self.type[1:]) // 8
 
 
 class PdoEntry(Value):
@@ -133,6 +143,7 @@ class ControlwordSequence(Value, tag_field="op", tag="controlword_sequence"):
 class WaitStatusword(Value, tag_field="op", tag="wait_statusword"):
     all_set_mask: U16
     all_clear_mask: U16
+    timeout_ms: HomeMs = STATUS_TIMEOUT_MS
 
 
 class RefreshTruth(Value, tag_field="op", tag="refresh_truth"):
@@ -160,6 +171,12 @@ class NativeHome(Value):
     commissioning_mode: Mode
     truth_source: DriveObject
     transaction: Annotated[tuple[HomeStep, ...], Meta(min_length=1, max_length=64)]
+
+    @property
+    def seeking_ms(self) -> int:
+        """The time allowed to the waits that are longer than usual."""
+        waits = (step.timeout_ms for step in self.transaction if isinstance(step, WaitStatusword))
+        return sum(wait_ms for wait_ms in waits if wait_ms > STATUS_TIMEOUT_MS)
 
 
 class StartupWrite(DriveObject):

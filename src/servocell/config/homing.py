@@ -22,6 +22,8 @@ from servocell.config.schema import AxisTable
 PRESENT_POSITION = (35, 37)  # the older and the newer number for one method, which does not move
 
 _HOMING_MODE = 6
+_START_HOMING = 0x10
+_SEEKING_MS = 60_000
 _METHOD, _SPEEDS, _ACCELERATION, _HOME_OFFSET = 0x6098, 0x6099, 0x609A, 0x607C
 _MOTION_KEYS = {
     "homing_search_speed_raw": (_SPEEDS, 1),
@@ -56,7 +58,7 @@ def with_homing_method(profile: Profile, table: AxisTable, at: Place) -> Profile
         for key, address in _MOTION_KEYS.items()
         if (value := getattr(table, key))
     ]
-    _check(table, bool(motion), at)
+    _check(table, bool(motion or table.homing_timeout_ms), at)
     if method is None:
         return profile
     drive, home = profile.compiled, None
@@ -69,6 +71,8 @@ def with_homing_method(profile: Profile, table: AxisTable, at: Place) -> Profile
         steps = [
             new for old in home.transaction for new in (writes if _sets_the_method(old) else [old])
         ]
+        if motion:
+            _allow_seeking(steps, table.homing_timeout_ms or _SEEKING_MS)
         home = replace(home, transaction=tuple(steps))
         drive = replace(
             drive,
@@ -87,13 +91,25 @@ def _check(table: AxisTable, moves: bool, at: Place) -> None:
         raise (at / "homing_method").refuse(method, problem)
     if method in (None, "none", *PRESENT_POSITION):
         if moves:
-            raise at.error("homing speeds need a homing_method that moves the axis; remove them")
+            raise at.error(
+                "homing speeds and homing_timeout_ms need a homing_method that moves the axis; "
+                "remove them"
+            )
     elif lacking := [key for key in _MOTION_KEYS if not getattr(table, key)]:
         raise (at / "homing_method").refuse(
             method,
             f"the drive moves the axis by itself in this method, so state {', '.join(lacking)}, "
             "in the units that the drive's manual gives for 0x6099 and 0x609A",
         )
+
+
+def _allow_seeking(steps: list[HomeStep], timeout_ms: int) -> None:
+    started = False
+    for place, step in enumerate(steps):
+        if isinstance(step, ControlwordSequence):
+            started = bool(step.values[-1] & _START_HOMING)
+        elif started and isinstance(step, WaitStatusword):
+            steps[place] = replace(step, timeout_ms=timeout_ms)
 
 
 def _sets_the_method(step: HomeStep) -> bool:

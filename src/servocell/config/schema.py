@@ -14,6 +14,7 @@ from servocell.config.compiled import (
     BusBringup,
     Dumps,
     ExternalEnable,
+    HomeMs,
     Mode,
     Polarity,
     Signal,
@@ -114,6 +115,7 @@ class AxisTable(Value):
     homing_search_speed_raw: Natural32 | None = None
     homing_zero_speed_raw: Natural32 | None = None
     homing_acceleration_raw: Natural32 | None = None
+    homing_timeout_ms: HomeMs | None = None
     require_home: bool | None = None
     home_position: Position | None = None
     encoder_battery: Literal["present", "absent"] | None = None

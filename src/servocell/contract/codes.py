@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 MAX_AXES = 16
+MAX_HOME_MS = 600_000  # for one call, however long its axes may seek
 MAX_IO_POINTS = 8
 MAX_TRAJECTORY_POINTS = 250_000
 RESIDENT_PLANS = 3
@@ -298,6 +299,7 @@ class CoordinateReason(IntEnum):
     IDENTITY_CHANGED = 3
     UNQUALIFIED = 4
     MISSING_RECEIPT = 7
+    ACQUISITION_EXPIRED = 13
     SOURCE_INVALID = 14
     IMPOSSIBLE_MOVEMENT = 19
     ARITHMETIC_OVERFLOW = 21
@@ -315,6 +317,7 @@ class AuditReason(IntEnum):
     NONE = 0
     MISSING = 1
     UNAVAILABLE = 2
+    STALE = 5
     INCOHERENT = 7
     DISCONTINUITY = 8
     DRIVE_FAULT = 9

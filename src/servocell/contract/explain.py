@@ -19,7 +19,8 @@ _GATES = {
     Gate.FAULTED: "the axis has a fault or no feedback; remove the cause, then reset the fault",
     Gate.MODE_MISMATCH: "the drive is not in position mode (CSP); wait, or check its profile",
     Gate.HOME_REQUIRED: "Home is required; restore the anchor or home the axis",
-    Gate.COORDINATE_INVALID: "the position is not trusted; restore the anchor or home the axis",
+    Gate.COORDINATE_INVALID: "the position is not trusted; check that its encoder can be read, "
+    "then restore the anchor or home the axis",
     Gate.NOT_ENABLED: "the axis is not enabled; enable it, then arm",
     Gate.NOT_OPERATION_ENABLED: "the drive has no power yet; wait until it is ready, or check "
     "the E-stop",

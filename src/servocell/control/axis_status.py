@@ -93,7 +93,7 @@ class AxisView:
         a.external_enable_active = b.external_enable_active = watched and servo_on
 
     def _show_coordinate(self, cell: Cell, axis: Axis, encoder: Encoder) -> None:
-        a, b, trusted = self.native, self.logical, encoder.trusted
+        a, b, trusted = self.native, self.logical, encoder.reason == CoordinateReason.NONE
         a.home_valid = b.home_valid = homed = cell.home_mask >> self._index & 1 == 1
         a.calibration_valid = b.calibration_valid = calibrated = encoder.calibrated
         referenced = (homed or not self._require_home) and (trusted or not calibrated)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from servocell.contract import explain
-from servocell.contract.codes import CommandReason, Commissioning, Gate, Op, Result
+from servocell.contract.codes import MAX_HOME_MS, CommandReason, Commissioning, Gate, Op, Result
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import Request
 from servocell.control.authority import Authority
@@ -17,7 +17,7 @@ from servocell.control.replies import Outcome
 from servocell.ipc import anchors
 from servocell.ipc.messages import News, Notice
 
-HOME_TIMEOUT_S = 60
+HOME_TIMEOUT_S = 60  # beside the time in which axes seek their switches
 
 _log = logging.getLogger(__name__)
 
@@ -41,15 +41,18 @@ class Homing:
         self._core.require_axes(request.axis_mask)
         machine = self._core.machine
         anchored = [i for i in self._selected(request) if self.folder and machine.axes[i].encoder]
+        recipes = (machine.axes[i].profile.native_home for i in self._selected(request))
+        seeking_ms = sum(recipe.seeking_ms for recipe in recipes if recipe)
+        timeout_s = min(HOME_TIMEOUT_S + seeking_ms / 1e3, MAX_HOME_MS / 1e3)
         with self._alone(request), self._hearing_of_end() as ended:
             result = await self._begin(request, anchored)
             ends: list[asyncio.Future[Any]] = [ended, self._core.link.closed]
-            await asyncio.wait(ends, timeout=HOME_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(ends, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
             if not ended.done() or ended.result().reason:
                 self._authority.check(request)  # The loss of control is then the real cause.
                 await self._authority.inhibit()
                 result.result, result.reason = Result.REJECTED, CommandReason.NOT_READY
-                raise self._core.refusal(result, explanation=self._failure(ended))
+                raise self._core.refusal(result, explanation=self._failure(ended, timeout_s))
             await self._capture(anchored)
         return Outcome(sequence=result.sequence)
 
@@ -111,9 +114,9 @@ class Homing:
     def _selected(self, request: Request) -> list[int]:
         return [i for i in range(len(self._core.machine.axes)) if request.axis_mask >> i & 1]
 
-    def _failure(self, ended: asyncio.Future[Notice]) -> str:
+    def _failure(self, ended: asyncio.Future[Notice], timeout_s: float) -> str:
         if not ended.done():
-            return f"Home did not end within {HOME_TIMEOUT_S} s, so the cell was stopped"
+            return f"Home did not end within {timeout_s:g} s, so the cell was stopped"
         notice = ended.result()
         return explain.home_abort(notice.reason, axis_name(self._core.machine, notice.axis))
 

@@ -31,6 +31,7 @@ _HELD_STATES = AlState.INIT | AlState.PREOP | AL_ERROR
 # Refusals that more well-timed frames may cure.
 _PASSING_CODES = {0x18, 0x19, 0x1A, 0x1B, 0x2B, 0x2C, 0x2D, 0x32, 0x33, 0x34}
 _SIZE_CODES = {0x17, 0x1D, 0x1E, 0x24, 0x25}
+_OUTPUT_CODES = {0x17, 0x1D, 0x1F}
 
 
 def watchdog_ns(machine: Machine) -> int:
@@ -180,17 +181,40 @@ class BringUp:
                 arrived = False
                 if status.error or status.code:
                     refusals[index] = status
+                if status.error and await self._give_way(device, status):
+                    await self._ask_again(device, status, state)
+                    continue
                 final = status.error and status.code not in _PASSING_CODES
                 if final or status.state < before or loop.time() > deadline:
                     waited = "" if loop.time() <= deadline else f" within {timeout_ms} ms"
                     raise BusError(self._stuck(device, state, refusals.get(index, status), waited))
                 if polls % (_POLLS_PER_RETRY if status.error else _POLLS_PER_REMINDER) == 0:
-                    if status.error:
-                        await self._call(self._port.request, device.position, status.state, True)
-                        await asyncio.sleep(_POLL_S)
-                    await self._call(self._port.request, device.position, state)
+                    await self._ask_again(device, status, state)
             if arrived:
                 return
+
+    async def _ask_again(self, device: Device, status: AlStatus, state: AlState) -> None:
+        """A refusal is acknowledged first, and a slow slave gets time to take that in."""
+        if status.error:
+            await self._call(self._port.request, device.position, status.state, True)
+            for _ in range(_POLLS_PER_REMINDER):
+                await asyncio.sleep(_POLL_S)
+                if not (await self._call(self._port.status, device.position)).error:
+                    break
+        await self._call(self._port.request, device.position, state)
+
+    async def _give_way(self, device: Device, status: AlStatus) -> bool:
+        """Whether the slave may have refused the watchdog's trigger, which is now taken back."""
+        sii = self._segment.sii[device.position]
+        if status.state != AlState.PREOP or status.code not in _OUTPUT_CODES:
+            return False
+        if dropped := await self._call(controller.drop_watchdog_trigger, self._port, device, sii):
+            log.warning(
+                "%s is tried without the sync manager's watchdog; if it starts, check that it "
+                "switches off by itself when its cable is pulled",
+                device,
+            )
+        return dropped
 
     def _stuck(self, device: Device, wanted: AlState, status: AlStatus, waited: str = "") -> str:
         advice, bus = status.advice, device.ethercat

@@ -1,7 +1,6 @@
 """Reading a standing axis's absolute encoder, paired with the drive's position."""
 
 import asyncio
-from contextlib import suppress
 from typing import NamedTuple
 
 from servocell.bus.mailbox import Mailbox, SdoAbort, read_object
@@ -27,6 +26,10 @@ class Unreadable(Exception):
     def __init__(self, reason: AuditReason) -> None:
         super().__init__(reason.name.lower())
         self.reason = reason
+
+
+class Unsteady(Unreadable):
+    """The encoder answered in time, but the axis was in no state to be measured."""
 
 
 async def read_encoder(engine: Engine, mailbox: Mailbox, index: int) -> Reading:
@@ -57,18 +60,29 @@ async def audit(engine: Engine, mailbox: Mailbox) -> None:
     """Keep reading encoders that have no cyclic count, one at a time, while their axes are off."""
     cell = engine.cell
     slow = {
-        index: axis.encoder.sample_interval_ns
+        index: axis.encoder
         for index, axis in enumerate(engine.machine.axes)
         if axis.encoder and axis.encoder.sdo
     }
+    excused_ns = dict.fromkeys(slow, 0)  # when there was last a good reason to have no reading
     while slow:
-        await asyncio.sleep(min(slow.values()) / 4e9)
-        for index, interval_ns in slow.items():
-            due = cell.now_ns - cell.axes[index].encoder.audit_started_ns >= interval_ns
+        await asyncio.sleep(min(each.sample_interval_ns for each in slow.values()) / 4e9)
+        for index, encoder in slow.items():
+            state = cell.axes[index].encoder
             off = (cell.verified_mask & ~cell.enable_mask) >> index & 1
-            if due and off and cell.home.phase == Commissioning.IDLE:
-                with suppress(Unreadable):
+            if not off or cell.home.phase != Commissioning.IDLE:
+                excused_ns[index] = cell.now_ns
+            elif cell.now_ns - state.audit_started_ns >= encoder.sample_interval_ns:
+                try:
                     await read_encoder(engine, mailbox, index)
+                except Unsteady:
+                    excused_ns[index] = cell.now_ns
+                except Unreadable:
+                    age_ns = cell.now_ns - max(state.read_ns, excused_ns[index])
+                    if age_ns > encoder.maximum_acquisition_age_ns:
+                        stale = Report(topic=Topic.ENCODER_READ, axis=index, job=state.epoch)
+                        stale.reason = AuditReason.STALE
+                        await engine.deliver(stale)
 
 
 async def _by_sdo(
@@ -93,13 +107,12 @@ async def _by_sdo(
     homing = cell.home.phase != Commissioning.IDLE
     still_counts = STILL_COUNTS if homing else encoder.maximum_feedback_error_counts // 2
     if values[0] != values[2]:
-        raise Unreadable(AuditReason.TORN)
+        raise Unsteady(AuditReason.TORN)
     if feedback.state >= DriveState.FAULT_REACTION_ACTIVE:
-        raise Unreadable(AuditReason.DRIVE_FAULT)
-    too_slow = (
-        cell.now_ns - started_ns > encoder.maximum_acquisition_duration_ns + 4 * cell.cycle_ns
-    )
-    moved = max(positions) - min(positions) > still_counts
-    if too_slow or moved or not cell.bus.ready or feedback.state == DriveState.OPERATION_ENABLED:
+        raise Unsteady(AuditReason.DRIVE_FAULT)
+    if cell.now_ns - started_ns > encoder.maximum_acquisition_duration_ns + 4 * cell.cycle_ns:
         raise Unreadable(AuditReason.INCOHERENT)
+    moved = max(positions) - min(positions) > still_counts
+    if moved or not cell.bus.ready or feedback.state == DriveState.OPERATION_ENABLED:
+        raise Unsteady(AuditReason.INCOHERENT)
     return Reading((values[0] << 32) + values[1], positions[2])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from servocell.bus.mailbox import Mailbox, SdoAbort, read_object, write_object
 from servocell.config.compiled import (
+    STATUS_TIMEOUT_MS,
     Axis,
     ControlwordSequence,
     HomeStep,
@@ -30,7 +31,6 @@ _MS = 1_000_000
 _HOLD_NS = 50 * _MS
 _MIN_HOLD_CYCLES = 8
 _POLL_S = 0.005
-_STATUS_TIMEOUT_NS = 10_000 * _MS
 _SDO_TIMEOUT_NS = 5_000 * _MS
 _SDO_POLL_S = 0.02
 _STILL_NS = 100 * _MS
@@ -175,7 +175,8 @@ class _Homing:
                 and self._cell.now_ns - self._started_ns >= _STALE_PATIENCE_NS
             )
 
-        await self._wait(arrived, HomeAbort.STATUS_TIMEOUT, f"set 0x{step.all_set_mask:04X}")
+        goal = f"set 0x{step.all_set_mask:04X} within {step.timeout_ms} ms"
+        await self._wait(arrived, HomeAbort.STATUS_TIMEOUT, goal, step.timeout_ms * _MS)
 
     async def _encoder_origin(self) -> int:
         if self._axis.brake:
@@ -214,7 +215,7 @@ class _Homing:
         condition: Callable[[], bool],
         code: HomeAbort,
         goal: str,
-        timeout_ns: int = _STATUS_TIMEOUT_NS,
+        timeout_ns: int = STATUS_TIMEOUT_MS * _MS,
     ) -> None:
         deadline_ns = self._cell.now_ns + timeout_ns
         self._check_permission()

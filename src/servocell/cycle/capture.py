@@ -1,6 +1,6 @@
 """The telemetry record of one cycle."""
 
-from servocell.contract.codes import AlState, BusOperation
+from servocell.contract.codes import AlState, BusOperation, PositionState
 from servocell.contract.telemetry import AxisSample, CycleRecord
 from servocell.cycle.image import Image
 from servocell.cycle.jit import compiled
@@ -124,8 +124,9 @@ def _capture_checks(axis: Axis, sample: AxisSample) -> None:
     sample.native_home_position_offset = axis.home_offset
     sample.native_home_state = axis.home_state
     sample.native_home_last_abort_code = axis.home_abort_code
-    sample.coordinate_counts = axis.feedback.position * encoder.trusted
-    sample.coordinate_valid = encoder.trusted
+    vouched_for = encoder.position_state == PositionState.TRUSTED
+    sample.coordinate_counts = axis.feedback.position * vouched_for
+    sample.coordinate_valid = vouched_for
     sample.coordinate_source_valid = encoder.source_valid
     sample.coordinate_epoch = encoder.epoch
     sample.coordinate_reason = encoder.reason

@@ -45,7 +45,7 @@ def advance_commissioning(cell: Cell) -> bool:
 def _narrow_travel(cell: Cell, axis: Axis) -> None:
     """So far either way from here, and within the travel if there is a Home to measure it from."""
     lowest, highest = axis.limits.min_position, axis.limits.max_position
-    if position_gate(cell, axis) != Gate.READY:
+    if position_gate(cell, axis) != Gate.READY and not axis.encoder.trusted:
         one_end, other_end = to_logical(axis, INT32_MIN), to_logical(axis, INT32_MAX)
         lowest, highest = min(one_end, other_end), max(one_end, other_end)
     here, limits = to_logical(axis, axis.feedback.position), axis.commissioning_limits

@@ -49,7 +49,7 @@ def audit(cell: Cell, axis: Axis, counts: int, position: int, started_ns: int) -
     error = abs(wrap(counts - position - encoder.origin, encoder.bits))
     encoder.audit_error_counts = error
     if error <= encoder.max_error_counts:
-        encoder.audit_verified_ns = cell.now_ns
+        encoder.audit_verified_ns, encoder.reason = cell.now_ns, CoordinateReason.NONE
     else:
         encoder.audit_reason = AuditReason.DISCONTINUITY
         bound = float(encoder.max_error_counts)
@@ -57,10 +57,17 @@ def audit(cell: Cell, axis: Axis, counts: int, position: int, started_ns: int) -
 
 
 @compiled
+def expire(cell: Cell, axis: Axis) -> None:
+    """No power until a reading agrees again. Home is kept, and other axes may go on moving."""
+    if axis.encoder.trusted and not cell.enable_mask & axis.bit:
+        axis.encoder.reason = CoordinateReason.ACQUISITION_EXPIRED
+
+
+@compiled
 def position_state(cell: Cell, axis: Axis) -> PositionState:
     if not axis.encoder.calibrated:
         return PositionState.UNVERIFIED
-    if axis.encoder.trusted:
+    if axis.encoder.reason == CoordinateReason.NONE:
         return PositionState.TRUSTED
     at_rest = not cell.armed and not cell.enable_mask & axis.bit
     if at_rest and axis.fresh and not axis.alarm.active:

@@ -3,6 +3,7 @@
 from servocell.contract.codes import (
     BrakeState,
     Commissioning,
+    CoordinateReason,
     DriveMode,
     DriveState,
     Gate,
@@ -28,9 +29,8 @@ def position_gate(cell: Cell, axis: Axis) -> Gate:
     encoder = axis.encoder
     if axis.require_home and not cell.home_mask & axis.bit:
         return Gate.HOME_REQUIRED
-    if (encoder.calibrated and not encoder.trusted) or (
-        encoder.cyclic and not encoder.source_valid
-    ):
+    doubted = encoder.calibrated and encoder.reason != CoordinateReason.NONE
+    if doubted or (encoder.cyclic and not encoder.source_valid):
         return Gate.COORDINATE_INVALID
     return Gate.READY
 

@@ -11,7 +11,7 @@ from servocell.contract.codes import (
     Result,
 )
 from servocell.cycle.commands import reason_for
-from servocell.cycle.encoder import audit
+from servocell.cycle.encoder import audit, expire
 from servocell.cycle.faults import demand_inhibit, trip
 from servocell.cycle.gate import power_gate
 from servocell.cycle.home import drive_for_home, end_home, found_home, restore_home
@@ -71,6 +71,8 @@ def _take_reading(cell: Cell, report: Report) -> None:
         return  # It was taken in a frame that has since been given up.
     if report.reason == AuditReason.NONE:
         audit(cell, axis, report.counts, report.position, report.started_ns)
+    elif report.reason == AuditReason.STALE:
+        expire(cell, axis)
     else:
         axis.encoder.source_valid &= report.reason != AuditReason.UNAVAILABLE
         axis.encoder.audit_reason = report.reason

@@ -23,8 +23,10 @@ def differences(objects: Objects, axis: Axis) -> Iterator[Difference]:
         ("RxPDO", ethercat.rx_sync, ethercat.rx_mappings),
         ("TxPDO", ethercat.tx_sync, ethercat.tx_mappings),
     ):
-        found, expected = objects.assignment(manager), [mapping.index for mapping in mappings]
-        if found != expected:
+        expected = [mapping.index for mapping in mappings]
+        assigned = objects.assignment(manager)
+        found = [pdo for pdo in assigned if pdo in expected or objects.pdo(pdo).entries]
+        if found != expected and (found or not ethercat.fixed_assignment):
             writable = not ethercat.fixed_assignment
             yield Difference(f"{kind} assignment", _indexes(found), _indexes(expected), writable)
         for mapping in mappings:
@@ -63,7 +65,8 @@ def _mapping_differences(
 ) -> Iterator[Difference]:
     expected = [Mapped((entry.index, entry.subindex), entry.bits) for entry in mapping.entries]
     if objects.optional(mapping.index) is None:
-        yield Difference(subject, "no such PDO", _size(expected))
+        if not mapping.fixed:  # A drive need not show what cannot change.
+            yield Difference(subject, "no such PDO", _size(expected))
         return
     found = list(objects.pdo(mapping.index).entries)
     if _size(found) != _size(expected):

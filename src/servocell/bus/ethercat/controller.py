@@ -11,7 +11,7 @@ from contextlib import suppress
 from servocell.bus.ethercat.datagram import FIRST_STATION, Datagram, Register, Verb
 from servocell.bus.ethercat.port import NoAnswer, Port
 from servocell.bus.ethercat.routing import Device, Route
-from servocell.bus.ethercat.sii import Sii
+from servocell.bus.ethercat.sii import Sii, SyncManager
 from servocell.bus.ethercat.slave import BusError
 from servocell.contract.codes import AlState
 from servocell.cycle.image import wrap
@@ -29,7 +29,7 @@ _LEAVE_TIMEOUT_S = 0.5
 
 
 def map_process_data(port: Port, device: Device, sii: Sii, route: Route, watchdog_ns: int) -> None:
-    """A `watchdog_ns` of 0 turns the watchdog off."""
+    """Outputs trigger the watchdog, whatever the EEPROM says. A `watchdog_ns` of 0 turns it off."""
     bus, position = device.ethercat, device.position
     for number, (sync, size, logical, writes) in enumerate(
         [
@@ -45,8 +45,7 @@ def map_process_data(port: Port, device: Device, sii: Sii, route: Route, watchdo
                 f"correct {key} in its profile"
             )
         control = manager.control | (_TRIGGERS_WATCHDOG if writes and watchdog_ns else 0)
-        settings = struct.pack("<HHBBBB", manager.start, size, control, 0, 1, 0)
-        port.write(position, Register.SYNC_MANAGER + 8 * sync, settings)
+        _set_sync_manager(port, position, sync, manager._replace(size=size, control=control))
         access = _FMMU_WRITES if writes else _FMMU_READS
         fmmu = struct.pack("<IHBBHBBB3x", logical, size, 0, 7, manager.start, 0, access, 1)
         port.write(position, Register.FMMU + 16 * number, fmmu)
@@ -55,6 +54,26 @@ def map_process_data(port: Port, device: Device, sii: Sii, route: Route, watchdo
     ticks = min(-(-watchdog_ns // _WATCHDOG_TICK_NS), 0xFFFF)
     port.write_number(position, Register.WATCHDOG_DIVIDER, 2, _WATCHDOG_DIVIDER)
     port.write_number(position, Register.WATCHDOG_TIME, 2, ticks)
+
+
+def drop_watchdog_trigger(port: Port, device: Device, sii: Sii) -> bool:
+    """Give the outputs the EEPROM's own control byte, and say whether they had another.
+
+    Some slaves, such as those built on SOES, accept no other.
+    """
+    sync = device.ethercat.rx_sync
+    own = sii.sync_managers[sync]._replace(size=device.ethercat.output_bytes)
+    if port.read_number(device.position, Register.SYNC_MANAGER + 8 * sync + 4, 1) == own.control:
+        return False
+    _set_sync_manager(port, device.position, sync, own)
+    return True
+
+
+def _set_sync_manager(port: Port, position: int, sync: int, manager: SyncManager) -> None:
+    register = Register.SYNC_MANAGER + 8 * sync
+    port.write_number(position, register + 6, 1, 0)  # Its settings are locked while it is on.
+    settings = struct.pack("<HHBBBB", manager.start, manager.size, manager.control, 0, 1, 0)
+    port.write(position, register, settings)
 
 
 def compensate_drift(port: Port, clocks: Sequence[int]) -> None:

@@ -15,9 +15,9 @@ FIRST_CYCLIC_INDEX = 128  # Lower ones are the mailbox thread's.
 AL_STATE_MASK = 0x0F
 AL_ERROR = 0x10  # in the status; in the control register it acknowledges the error
 FIRST_STATION = 0x1001  # SOEM's address for position 0
+# The source is no group address, and leaves clear the bit by which slaves mark a returning frame.
+ETHERNET_HEADER = b"\xff" * 6 + b"\x00\x01\x01\x01\x01\x01" + ETHERTYPE.to_bytes(2)
 
-_MIN_FRAME_BYTES = 60
-_ADDRESSES = b"\xff" * 6 + b"\x02\x01\x01\x01\x01\x01"
 _OF_DATAGRAMS = 0x1000
 _MORE_FOLLOW = 0x8000
 
@@ -66,9 +66,9 @@ class Datagram(NamedTuple):
 
 
 def frame(datagrams: Sequence[Datagram], index: int = 0) -> bytes:
+    """Unpadded, as that is the interface's job. A reply is then never shorter."""
     body = b""
     for number, (verb, address, data) in enumerate(datagrams, 1):
         length = len(data) | (_MORE_FOLLOW if number < len(datagrams) else 0)
         body += struct.pack("<BBIHH", verb, index, address, length, 0) + data + bytes(COUNTER_BYTES)
-    header = _ADDRESSES + ETHERTYPE.to_bytes(2) + struct.pack("<H", _OF_DATAGRAMS | len(body))
-    return (header + body).ljust(_MIN_FRAME_BYTES, b"\0")
+    return ETHERNET_HEADER + struct.pack("<H", _OF_DATAGRAMS | len(body)) + body

@@ -45,7 +45,7 @@ class Parameters:
     async def check_mapping(self, bus: EtherCat) -> None:
         for side in _sides(bus):
             wanted = [mapping.index for mapping in side.mappings]
-            found = await self._read_list(side.assignment, wanted if bus.fixed_assignment else None)
+            found = await self._assigned(side, wanted if bus.fixed_assignment else None)
             if found != wanted:
                 live = await self.assigned_bits(side.assignment - _FIRST_ASSIGNMENT)
                 raise MappingMismatch(
@@ -69,7 +69,7 @@ class Parameters:
                 if mapping.fixed:
                     raise MappingMismatch(difference)
             assign = not bus.fixed_assignment and (
-                always_assign or bool(stale) or await self._read_list(side.assignment) != wanted
+                always_assign or bool(stale) or await self._assigned(side) != wanted
             )
             if assign and stale:  # A PDO cannot change while it is assigned.
                 await self._write(side.assignment, 0, 0, 1)
@@ -91,7 +91,7 @@ class Parameters:
     async def assigned_bits(self, sync: int) -> int:
         """The size of a sync manager's PDOs, or 0 if the slave does not say."""
         pdos = await self._read_list(_FIRST_ASSIGNMENT + sync, [])
-        return sum([word & 0xFF for pdo in pdos for word in await self._read_list(pdo, [])])
+        return sum([await self._pdo_bits(pdo) for pdo in pdos])
 
     async def write_startup(self, axis: Axis) -> list[StartupWrite]:
         """Returns what had to change."""
@@ -105,18 +105,27 @@ class Parameters:
             if abort.unanswered:
                 raise
             return
-        if value * Fraction(10) ** (max(-99, min(exponent, 99)) + 9) == cycle_ns:
+        units = cycle_ns / Fraction(10) ** (max(-99, min(exponent, 99)) + 9)
+        if units == value:
             return
-        digits = next(n for n in range(6, -1, -1) if cycle_ns % 10**n == 0)
-        if (value := cycle_ns // 10**digits) > 0xFF:
-            raise NotAccepted(f"0x60C2 cannot hold {cycle_ns} ns; choose a rounder cycle_ns")
+        if units.denominator != 1 or units > 0xFF:  # Some drives take no exponent but their own.
+            exponent = next(n for n in range(-3, -10, -1) if cycle_ns % 10 ** (n + 9) == 0)
+            if (units := Fraction(cycle_ns, 10 ** (exponent + 9))) > 0xFF:
+                raise NotAccepted(f"0x60C2 cannot hold {cycle_ns} ns; choose a rounder cycle_ns")
         try:
-            await self._set(_PERIOD_VALUE, value, "the interpolation period")
-            await self._set(_PERIOD_EXPONENT, digits - 9, "the interpolation period's exponent")
+            await self._set(_PERIOD_VALUE, int(units), "the interpolation period")
         except SdoAbort as abort:
-            if abort.code != SdoAbort.READ_ONLY:
+            if not abort.read_only:
                 raise
             log.info("slave %d sets its own interpolation period (0x60C2)", self._position)
+            return
+        try:
+            await self._set(_PERIOD_EXPONENT, exponent, "the interpolation period's exponent")
+        except SdoAbort as abort:
+            if abort.unanswered:
+                raise
+            await self._set(_PERIOD_VALUE, value, "the interpolation period")
+            raise NotAccepted(f"cycle_ns cannot be its interpolation period: {abort}") from None
 
     async def _set(self, entry: DriveObject, value: int, name: str) -> bool:
         if await self._get(entry) == value:
@@ -128,6 +137,15 @@ class Parameters:
                 f"{value}; check that value against the drive's manual"
             )
         return True
+
+    async def _assigned(self, side: _Side, if_absent: list[int] | None = None) -> list[int]:
+        """Without the other PDOs that are empty, as those change nothing on the wire."""
+        wanted = [mapping.index for mapping in side.mappings]
+        found = await self._read_list(side.assignment, if_absent)
+        return [pdo for pdo in found if pdo in wanted or await self._pdo_bits(pdo)]
+
+    async def _pdo_bits(self, pdo: int) -> int:
+        return sum(word & 0xFF for word in await self._read_list(pdo, [])) if pdo else 0
 
     async def _difference(self, side: _Side, mapping: PdoMapping) -> str:
         wanted = _words(mapping)

@@ -1,7 +1,9 @@
 """The slaves on one interface: scanning them, and SDO transfers. Every call blocks."""
 
+import ctypes
 import logging
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from typing import Any, Self
 import pysoem
 
 from servocell.bus.ethercat import interface
-from servocell.bus.ethercat.datagram import FIRST_STATION, Register
+from servocell.bus.ethercat.datagram import ETHERNET_HEADER, FIRST_STATION, Register
 from servocell.bus.ethercat.port import REPLY_TIMEOUT_MS, NoAnswer, Port
 from servocell.bus.ethercat.sii import INPUTS, OUTPUTS, Eeprom, Sii
 from servocell.bus.ethercat.slave import BusError, Identity, Slave
@@ -22,8 +24,11 @@ from servocell.contract.codes import AlState
 
 log = logging.getLogger(__name__)
 
-_PREOP_TIMEOUT_S = 3.0
-_SDO_TIMEOUT_US = 1_000_000
+# Makers' ESI files ask for up to 5 s to reach INIT, and for 3 s or more to reach PREOP.
+_INIT_TIMEOUT_US = 5_000_000
+_PREOP_TIMEOUT_S, _PREOP_REFUSAL_S = 10.0, 1.0
+_UPLOAD_TIMEOUT_US, _DOWNLOAD_TIMEOUT_US = 2_000_000, 5_000_000  # A write may wait for flash.
+_SOEM_HEADER = b"\xff" * 6 + b"\x01" * 6 + ETHERNET_HEADER[-2:]
 _MAX_OBJECT_BYTES = 1 << 16
 _HAS_DC = 0x04
 _REPLY_STATUS, _MAILBOX_FULL = Register.SYNC_MANAGER + 8 + 5, 0x08
@@ -119,7 +124,7 @@ class Segment:
         """SOEM throws away a reply that is already there. A later one it would take for the
         answer to the next request, as it does not compare subindices.
         """
-        deadline = time.monotonic() + _SDO_TIMEOUT_US / 1e6
+        deadline = time.monotonic() + _UPLOAD_TIMEOUT_US / 1e6
         with suppress(NoAnswer):
             while not self.port.read_number(position, _REPLY_STATUS, 1) & _MAILBOX_FULL:
                 if time.monotonic() > deadline:
@@ -153,7 +158,9 @@ class Segment:
         timeouts = pysoem.settings.timeouts
         timeouts.ret = REPLY_TIMEOUT_MS * 1000
         timeouts.safe = timeouts.eeprom = timeouts.tx_mailbox = 4 * timeouts.ret
-        self._master.sdo_read_timeout = self._master.sdo_write_timeout = _SDO_TIMEOUT_US
+        timeouts.state = _INIT_TIMEOUT_US
+        self._master.sdo_read_timeout = _UPLOAD_TIMEOUT_US
+        self._master.sdo_write_timeout = _DOWNLOAD_TIMEOUT_US
         self._master.manual_state_change = True
         before = _packet_sockets()
         try:
@@ -163,6 +170,7 @@ class Segment:
                 f"no right to send raw frames on {self.interface}; "
                 "run as root, or with CAP_NET_RAW and CAP_NET_ADMIN"
             ) from None
+        _replace_headers(self._master)
         [fd] = _packet_sockets() - before
         os.set_inheritable(fd, False)
         return socket.socket(fileno=os.dup(fd))
@@ -187,21 +195,43 @@ class Segment:
             self.port.status(position),
             "".join(filter(str.isprintable, name)),
             sii.has_coe,
-            bool(self.port.read_number(position, Register.FEATURES, 2) & _HAS_DC),
+            self._has_clock(position),
             sii.default_bytes(OUTPUTS),
             sii.default_bytes(INPUTS),
         )
 
+    def _has_clock(self, position: int) -> bool:
+        """Many terminals claim one, but only measure delays, and have no system time."""
+        with suppress(NoAnswer):
+            self.port.read(position, Register.SYSTEM_TIME, 4)
+            return bool(self.port.read_number(position, Register.FEATURES, 2) & _HAS_DC)
+        return False
+
     def _reach_preop(self) -> None:
         for slave in self.slaves:
             self.port.request(slave.position, AlState.PREOP, acknowledge=True)
-        deadline = time.monotonic() + _PREOP_TIMEOUT_S
+        started = time.monotonic()
         for position, slave in enumerate(self.slaves):
             while (status := self.port.status(position)).state != AlState.PREOP:
-                if time.monotonic() > deadline:
+                patience_s = _PREOP_REFUSAL_S if status.error else _PREOP_TIMEOUT_S
+                if time.monotonic() - started > patience_s:
                     break
                 time.sleep(0.002)
+            if status.error and not status.code:
+                # A slave without a processor copies the request, acknowledgement and all.
+                self.port.request(position, AlState.PREOP)
+                status = self.port.status(position)
             self.slaves[position] = slave._replace(status=status)
+
+
+def _replace_headers(master: object) -> None:
+    """SOEM sends from a group address, which Ethernet forbids, and has no setting for it.
+
+    It fills in its frames' headers once, on opening. They lie inside pysoem's object.
+    """
+    memory = ctypes.string_at(id(master), master.__sizeof__())
+    for found in re.finditer(re.escape(_SOEM_HEADER), memory):
+        ctypes.memmove(id(master) + found.start(), ETHERNET_HEADER, len(ETHERNET_HEADER))
 
 
 def _packet_sockets() -> set[int]:

@@ -80,7 +80,8 @@ def declarations(machine: Machine) -> dict[int, Declaration]:
         identity = Identity(bus.vendor_id, bus.product_code, bus.revision_no or None)
         declared[axis.slave_position] = Declaration("axis", axis.name, identity)
     if io := machine.io:
-        identity = Identity(io.vendor_id, io.product_code, None)
+        revision = io.ethercat.revision_no if io.ethercat else 0
+        identity = Identity(io.vendor_id, io.product_code, revision or None)
         declared[io.slave_position] = Declaration("io_terminal", "the I/O terminal", identity)
     return declared
 
@@ -151,10 +152,11 @@ def _judge_identity(
     if wanted and wanted not in (found, found._replace(revision=None)):
         if lenient:
             return "identity_changed", "none", ""
-        problem = (
-            f"is {found}, but the machine file expects {wanted}; "
-            "check the order of the cables and each slave_position with 'rtctl scan'"
-        )
+        advice = "check the order of the cables and each slave_position with 'rtctl scan'"
+        if found[:2] == wanted[:2]:
+            key = "revision" if declared.role == "unused" else "revision_no in its profile"
+            advice = f"only the revision differs, so if that one serves, change {key}"
+        problem = f"is {found}, but the machine file expects {wanted}; {advice}"
         return "refused_identity", "declared_identity_mismatch", problem
     if not (wanted or hold):
         problem = (
