@@ -141,7 +141,7 @@ def test_a_file_from_the_bus_compiles_only_once_it_is_filled_in(rtctl, net, tmp_
     missing = rtctl("compile", "--config", path, "--out", tmp_path / "built")
     assert missing.status == 1
     assert all(key in missing.err for key in ANSWERS.keys() - {"lead_m_per_rev"})
-    assert re.search(r'wire_counts_per_rev .*: "J3", "J4"\n', missing.err)
+    assert re.search(r'wire_counts_per_rev .*: "J2", "J3"\n', missing.err)
     fill_in(path)
     machine = compile_file(path).machine
     assert (machine.backend, machine.interface) == ("live", net.master)

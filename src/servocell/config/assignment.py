@@ -88,7 +88,9 @@ def choose(offer: Offer, needs: Needs) -> Choice:
             for more in _extended(choice.offered, helpful, offer.room, needs)
         )
         best = sorted([*best, *map(judged, grown)], key=_by_cost)[:_KEPT_CANDIDATES]
-    return min(judged(usual), *best, key=_by_cost)
+    # Some files give all of their alternatives a sync manager, as if they came together.
+    at_odds = any(_clashes(pdo, usual[:place], needs) for place, pdo in enumerate(usual))
+    return min(best if at_odds else [judged(usual), *best], key=_by_cost)
 
 
 def _by_cost(choice: Choice) -> tuple[int, ...]:
@@ -106,14 +108,19 @@ def _extended(
 ) -> Iterator[Assignment]:
     if room and len(chosen) >= room:
         return
-    taken = set(_addresses(chosen)) if needs is OUTPUTS else set()
     for pdo in others:
-        clash = any(
-            pdo.index == one.index or pdo.index in one.excludes or one.index in pdo.excludes
-            for one in chosen
-        )
-        if not clash and taken.isdisjoint(_addresses((pdo,))):
+        if not _clashes(pdo, chosen, needs):
             yield tuple(sorted((*chosen, pdo), key=lambda one: one.index))
+
+
+def _clashes(pdo: OfferedPdo, chosen: Assignment, needs: Needs) -> bool:
+    excluded = any(
+        pdo.index == one.index or pdo.index in one.excludes or one.index in pdo.excludes
+        for one in chosen
+    )
+    return excluded or (
+        needs is OUTPUTS and not {*_addresses(chosen)}.isdisjoint(_addresses((pdo,)))
+    )
 
 
 def _edited(offered: Assignment, mappable: frozenset[Address], needs: Needs) -> Assignment:

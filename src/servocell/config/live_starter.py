@@ -72,7 +72,8 @@ def live_starter_file(
         lines.append(setting("unused_slaves", [_unused(*other) for other in others]))
     joints = robot.driven if robot else ()
     for place, drive in enumerate(drives):
-        lines += _axis(drive, place + 1, joints[place] if place < len(joints) else None)
+        name = f"axis_{place + 1}" if robot else f"J{place + 1}"  # A URDF may have its own J1.
+        lines += _axis(drive, name, joints[place] if place < len(joints) else None)
     return "\n".join(lines) + "\n"
 
 
@@ -85,7 +86,7 @@ def _unused(slave: UnusedSlave, name: str) -> Document:
     }
 
 
-def _axis(drive: FoundDrive, number: int, joint: UrdfJoint | None) -> Iterator[str]:
+def _axis(drive: FoundDrive, name: str, joint: UrdfJoint | None) -> Iterator[str]:
     yield from (
         "",
         *comment(f"Slave {drive.slave_position}: {drive.name or 'no name'}"),
@@ -96,7 +97,7 @@ def _axis(drive: FoundDrive, number: int, joint: UrdfJoint | None) -> Iterator[s
     else:
         yield setting("type", "rotary", 'or "linear", with lead_m_per_rev')
     if not (joint and can_name_an_axis(joint.name)):
-        yield setting("name", f"axis_{number}" if joint else f"J{drive.slave_position + 1}")
+        yield setting("name", name)
     yield setting("slave_position", drive.slave_position)
     yield setting("profile", drive.profile)
     if drive.counts_per_rev:

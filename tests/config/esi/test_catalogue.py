@@ -284,3 +284,8 @@ def test_a_damaged_file_gives_a_profile_that_compiles_or_a_refusal(machine):
         except ConfigError:
             outcomes.add(0)
     assert outcomes == {0, 1}
+
+
+def test_of_alternatives_that_all_claim_to_be_assigned_one_is_taken(ethercat):
+    both = device(pdo(0x1600, CW, TARGET, MODE), pdo(0x1601, CW, MODE), INPUTS, coe=ASSIGNABLE)
+    assert [each.index for each in ethercat(esi(both)).rx_mappings] == [0x1600]
