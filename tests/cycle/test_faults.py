@@ -65,7 +65,7 @@ async def test_a_ramp_that_overruns_its_plan_inhibits():
     async with powered() as rig:
         await rig.jog([1, 0], 0.4)
         await rig.do(Op.HALT)
-        rig.axes[0].limits.jog_acceleration /= 2
+        rig.axes[0].braking /= 2
         await tripped(rig, Fault.TARGET_LEAD, 1)
 
 

@@ -15,6 +15,7 @@ HINTS = {
     "limits.max": "the upper end of travel",
     "limits.max_velocity": "rad/s or m/s",
     "max_acceleration": "rad/s^2 or m/s^2",
+    "max_jerk": "rad/s^3 or m/s^3; 20 times max_acceleration is a fair start",
     "brake.present": "true if the drive works a holding brake, else false",
     "brake.gravity_axis": "true if the axis would fall without power, else false",
     "homing_method": '35 or 37: Home is where it stands; 1 to 34: it seeks; "none"',

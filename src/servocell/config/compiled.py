@@ -282,6 +282,9 @@ class Axis(Value):
     max_velocity: float  # the lower of the declared limit and the drive's cap
     max_acceleration: float | None
     jog_acceleration: float
+    max_jerk: float | None
+    jog_jerk: float | None
+    stream_tolerance: float  # how far from the held position a stream may begin
     max_target_lead: float
     following_error: float
     following_error_timeout_ms: int

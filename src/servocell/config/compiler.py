@@ -71,8 +71,8 @@ def _compile(document: Document, folder: Path, profiles: Path | None, at: Place)
     positions: dict[object, Place] = {}
     axes = _axes(binding.axes, file, library, positions, at, warnings)
     io = _io(file, axes, library, positions, at / "io")
-    if file.jog_jerk:
-        warnings.append(f"{at / 'jog_jerk'}: has no effect; jog limits acceleration only")
+    if file.jog_jerk and all(axis.unit == "m" for axis in axes):
+        warnings.append(f"{at / 'jog_jerk'}: is for rotary axes; give a linear one a max_jerk")
     lease_ns, input_age_ns = _ceilings(file, at / "control")
     telemetry = file.runtime.telemetry
     machine = Machine(

@@ -26,13 +26,14 @@ class Sizes(NamedTuple):
     following_error: float
     completion_tolerance: float
     brake_hold: float
+    stream_tolerance: float
     simulated_reach: float
     simulated_velocity: float
     simulated_acceleration: float  # at most
 
 
-ROTARY = Sizes("rad", 0.01, 0.02, 1e-4, 0.002, math.pi, 2.0, 10.0)
-LINEAR = Sizes("m", 0.001, 0.002, 1e-5, 0.0005, 0.5, 0.5, 2.0)
+ROTARY = Sizes("rad", 0.01, 0.02, 1e-4, 0.002, 0.02, math.pi, 2.0, 10.0)
+LINEAR = Sizes("m", 0.001, 0.002, 1e-5, 0.0005, 0.002, 0.5, 0.5, 2.0)
 
 
 class Motion(NamedTuple):
@@ -47,6 +48,9 @@ class Motion(NamedTuple):
     max_velocity: float
     max_acceleration: float | None
     jog_acceleration: float
+    max_jerk: float | None
+    jog_jerk: float | None
+    stream_tolerance: float
     max_target_lead: float
     following_error: float
     following_error_timeout_ms: int
@@ -101,6 +105,7 @@ def resolve_motion(
     declared = (
         table.max_acceleration or inherited or (None if limits.jog_acceleration else acceleration)
     )
+    jog_jerk = file.jog_jerk.jerk_rad_s3 if file.jog_jerk and sizes is ROTARY else None
 
     lead, following, completion = _tracking_defaults(velocity, sizes, file)
     # Drives count from Home, and a target may run a little past a limit's feedback.
@@ -149,6 +154,9 @@ def resolve_motion(
         max_velocity=velocity,
         max_acceleration=declared,
         jog_acceleration=acceleration,
+        max_jerk=table.max_jerk or jog_jerk,
+        jog_jerk=min(filter(None, (table.max_jerk, jog_jerk)), default=None),
+        stream_tolerance=limits.stream_tolerance or max(sizes.stream_tolerance, noise),
         max_target_lead=lead,
         following_error=following,
         following_error_timeout_ms=limits.following_error_timeout_ms or 100,

@@ -61,6 +61,7 @@ class Limits(Value):
     max: Position | None = None
     max_velocity: Positive | None = None
     jog_acceleration: Positive | None = None
+    stream_tolerance: Positive | None = None
     max_target_lead: Positive | None = None
     following_error: Positive | None = None
     following_error_timeout_ms: Annotated[int, Meta(ge=1, le=1000)] | None = None
@@ -119,6 +120,7 @@ class AxisTable(Value):
     encoder_battery: Literal["present", "absent"] | None = None
     limits: Limits = field(default_factory=Limits)
     max_acceleration: Positive | None = None
+    max_jerk: Positive | None = None
     brake: BrakeTable = field(default_factory=BrakeTable)
     brake_override: BrakeOverride | None = None
     startup: dict[str, int] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from servocell.config.writing import quoted
 from servocell.contract.codes import MAX_AXES
 
 _CONTINUOUS_REACH = round(math.tau, 4)
+_RISE_S = 0.05  # from no acceleration to the most
 _CHOOSE = "name the joints to drive with --joints"
 _HEAD = """\
 # A simulated cell. Run it with: rtctl up --config FILE
@@ -85,7 +86,9 @@ def _axis(joint: UrdfJoint, number: int, velocity: float) -> list[str]:
     lines = ["", "[[axes]]", f"robot_joint = {quoted(joint.name)}"]
     if not can_name_an_axis(joint.name):
         lines.append(f'name = "axis_{number}"')
-    lines.append(f"max_acceleration = {simulated_acceleration(velocity, sizes)} # {unit}/s^2")
+    acceleration = simulated_acceleration(velocity, sizes)
+    lines.append(f"max_acceleration = {acceleration} # {unit}/s^2")
+    lines.append(f"max_jerk = {float(f'{acceleration / _RISE_S:.3g}')} # {unit}/s^3")
     if joint.velocity is None:
         lines.append(f"limits.max_velocity = {velocity} # {unit}/s; the URDF has none")
     if joint.travel is None:

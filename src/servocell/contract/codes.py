@@ -33,6 +33,7 @@ class Op(IntEnum):
     END_JOG = 0x1003
     SET_OUTPUTS = 0x1004
     BEGIN_COMMISSIONING_JOG = 0x1005
+    BEGIN_STREAM = 0x1010
 
 
 class Result(IntEnum):

@@ -1,4 +1,4 @@
-"""The 224-byte frame that carries a jog velocity. Little-endian."""
+"""The 224-byte frame of a jog velocity, and the 352-byte one of a stream. Little-endian."""
 
 from typing import Annotated
 
@@ -22,4 +22,20 @@ class JogFrame(Record):
     velocity: Annotated[Array[float], MAX_AXES]
 
 
+@layout
+class StreamFrame(JogFrame):
+    """`velocity` is the target's own, and may be zero."""
+
+    position: Annotated[Array[float], MAX_AXES]
+
+
 JOG_FRAME_BYTES = size_of(JogFrame)
+STREAM_FRAME_BYTES = size_of(StreamFrame)
+
+_BY_SIZE = {JOG_FRAME_BYTES: JogFrame, STREAM_FRAME_BYTES: StreamFrame}
+
+
+def read_frame(data: bytes) -> JogFrame | None:
+    """Either kind, or None for a size that neither has."""
+    kind = _BY_SIZE.get(len(data))
+    return kind.from_buffer_copy(data) if kind else None

@@ -75,6 +75,9 @@ async def describe_ext(adapter: Adapter) -> wire.ExtDescription:
                 commissioning_velocity(axis),
                 commissioning_distance(axis),
                 axis.urdf_joint,
+                axis.max_jerk,
+                axis.jog_jerk,
+                axis.stream_tolerance,
             )
             for axis in adapter.core.machine.axes
         ],

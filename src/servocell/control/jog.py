@@ -1,4 +1,4 @@
-"""The jog lane: opening and closing a jog, and checking its frames from any transport."""
+"""The jog lane: opening and closing a jog or stream, and checking its frames from any transport."""
 
 import math
 import socket
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from servocell.contract import explain
 from servocell.contract.codes import Gate, JogReason, Op, Result
-from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
+from servocell.contract.jog import STREAM_FRAME_BYTES, JogFrame, StreamFrame, read_frame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     JOG_REASON_SLOTS,
@@ -108,14 +108,13 @@ class JogLane:
     def receive(self, sock: socket.socket) -> None:
         with suppress(BlockingIOError):
             for _ in range(_FRAMES_PER_TURN):
-                self.offer(sock.recv(JOG_FRAME_BYTES + 1))
+                self.offer(sock.recv(STREAM_FRAME_BYTES + 1))
 
     def offer(self, data: bytes) -> JogReason:
         """Pass a frame on to the core if it is good, and count it if it is not."""
         now_ns = self._core.clock()
-        if len(data) != JOG_FRAME_BYTES:
+        if not (frame := read_frame(data)):
             return self._record(0, JogReason.INVALID_VECTOR, now_ns)
-        frame = JogFrame.from_buffer_copy(data)
         return self._record(frame.source_sequence, self._admit(frame, now_ns), now_ns)
 
     def offer_mapped(self, frame: JogFrame, origin_ns: int, deadline_ns: int) -> JogReason:
@@ -172,6 +171,8 @@ class JogLane:
         mask, origin_ns, deadline_ns = frame.axis_mask, frame.origin_host_ns, frame.deadline_host_ns
         if not mask or mask & ~jog.mask or not _fits(frame.velocity[:], mask):
             return JogReason.INVALID_VECTOR
+        if isinstance(frame, StreamFrame) != (last.operation == Op.BEGIN_STREAM):
+            return JogReason.INVALID_VECTOR
         if deadline_ns <= now_ns:
             return JogReason.EXPIRED
         latest_ns = min(session.deadline_ns, origin_ns + self._core.machine.max_jog_input_age_ns)
@@ -179,10 +180,24 @@ class JogLane:
             latest_ns = min(latest_ns, last.deadline_ns)
         if not last.origin_ns <= origin_ns <= now_ns or deadline_ns > latest_ns:
             return JogReason.INVALID_TIMING
+        if isinstance(frame, StreamFrame):
+            if reason := self._target_refusal(frame, jog.mask):
+                return reason
+            last.position = frame.position
         last.source_sequence, last.mask, last.velocity = frame.source_sequence, mask, frame.velocity
         last.origin_ns, last.deadline_ns = origin_ns, deadline_ns
         self._core.link.send_jog(last)
         self._count_core_refusal(self._core.link.state())  # of the frame before; this one is away
+        return JogReason.NONE
+
+    def _target_refusal(self, frame: StreamFrame, mask: int) -> JogReason:
+        """The core checks this too, but of a burst it sees, and so could count, only the last."""
+        positions = frame.position[:]
+        if frame.axis_mask != mask or not _fits(positions, mask):
+            return JogReason.INVALID_VECTOR
+        for index, axis in enumerate(self._core.machine.axes):
+            if mask >> index & 1 and not axis.min_position <= positions[index] <= axis.max_position:
+                return JogReason.OUTSIDE_LIMITS_OUTWARD
         return JogReason.NONE
 
     def _current(self) -> _Jog | None:
@@ -261,5 +276,5 @@ def jog_observation(cell: Cell) -> JogObservation:
     )
 
 
-def _fits(velocity: Sequence[float], mask: int) -> bool:
-    return all(mask >> axis & 1 and math.isfinite(v) for axis, v in enumerate(velocity) if v)
+def _fits(values: Sequence[float], mask: int) -> bool:
+    return all(mask >> axis & 1 and math.isfinite(v) for axis, v in enumerate(values) if v)

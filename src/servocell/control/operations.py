@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from servocell.contract import wire
+from servocell.contract.codes import Op
 from servocell.contract.wire import CapabilityState
 from servocell.control import commands, description, recovery, status, transfers
 from servocell.control.adapter import Adapter
@@ -288,6 +289,13 @@ OPERATIONS = (
         "begin_commissioning_jog",
         "Power one axis, with or without Home, and open a slow, short jog. Power goes at its end.",
         commands.begin_commissioning_jog,
+        ("axis_mask", "source_origin_host_ns", "deadline_host_ns", "clock_incarnation"),
+        extension=True,
+    ),
+    Operation(
+        "begin_stream",
+        "Open a jog whose frames are 352 bytes long and carry target positions.",
+        lambda adapter, request: _handle(adapter.jog.begin(request, Op.BEGIN_STREAM)),
         ("axis_mask", "source_origin_host_ns", "deadline_host_ns", "clock_incarnation"),
         extension=True,
     ),

@@ -33,6 +33,7 @@ from servocell.ipc.state import (
 )
 
 _MS = 1_000_000
+_INSTANT_S = 1e-9  # how long acceleration takes to change where jerk has no limit
 _REQUIRED_SIGNALS = {"cw", "target_pos", "sw", "pos"}
 
 
@@ -65,6 +66,8 @@ def new_cell(machine: Machine) -> Cell:
     cell.jog.scale_ppm = UNSCALED_PPM
     for index, axis in enumerate(machine.axes):
         cell.axes[index] = _axis(axis, index, placement)
+        limits = cell.axes[index].limits
+        cell.jog.rise_s = max(cell.jog.rise_s, limits.jog_acceleration / limits.jog_jerk)
     if machine.io:
         cell.io = _io(machine.io, placement)
         if machine.backend == "simulation":  # Its process stalls along with the host.
@@ -142,6 +145,9 @@ def _limits(axis: compiled.Axis, max_velocity: float) -> Limits:
         max_acceleration=axis.max_acceleration or 0.0,
         jog_acceleration=axis.jog_acceleration,
         halt_acceleration=axis.max_acceleration or axis.jog_acceleration,
+        max_jerk=axis.max_jerk or (axis.max_acceleration or axis.jog_acceleration) / _INSTANT_S,
+        jog_jerk=axis.jog_jerk or axis.jog_acceleration / _INSTANT_S,
+        stream_tolerance=axis.stream_tolerance,
         speed_cap_counts_per_s=axis.speed_cap_counts_per_s,
         target_lead_counts=axis.max_target_lead * counts,
         following_error_counts=axis.following_error * counts,

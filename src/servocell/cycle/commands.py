@@ -76,6 +76,7 @@ def _execute(cell: Cell, work: Workspace, command: Command) -> None:
     elif (
         operation == Op.BEGIN_JOG
         or operation == Op.BEGIN_COMMISSIONING_JOG
+        or operation == Op.BEGIN_STREAM
         or operation == Op.END_JOG
     ):
         reason, gate = _control_jog(cell, command)

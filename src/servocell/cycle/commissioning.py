@@ -38,7 +38,7 @@ def advance_commissioning(cell: Cell) -> bool:
         jog.scale_ppm = 0
         return jog.ramping
     motion.mask = jog.mask
-    return advance_jog(cell) and jog.ramping and _has_settled(cell, axis)
+    return advance_jog(cell) and _has_settled(cell, axis)
 
 
 @compiled

@@ -1,4 +1,7 @@
-"""The jog session: who may give it input, and for how long each input counts."""
+"""The jog session: who may give it input, and for how long each input counts.
+
+A stream is a jog whose inputs are positions.
+"""
 
 import math
 
@@ -19,6 +22,7 @@ from servocell.cycle.jog_ramp import stopping_time
 from servocell.cycle.motion import begin_motion, plan_ramp
 from servocell.cycle.notices import notify_jog
 from servocell.cycle.scaling import limits_in_force, points_outward
+from servocell.cycle.stream import adopt_target, target_refusal
 from servocell.ipc.messages import Command, News
 from servocell.ipc.state import Cell
 
@@ -115,7 +119,7 @@ def close_jog(cell: Cell, reason: JogReason) -> None:
     jog.state_reason, jog.end_reason = JogReason.RAMPING, reason
     for axis in cell.axes[: cell.axis_count]:
         axis.request = 0.0
-    plan_ramp(cell, stopping_time(cell, False))
+    plan_ramp(cell, stopping_time(cell))
     notify_jog(cell, News.JOG_RAMPING)
 
 
@@ -126,6 +130,7 @@ def _open(cell: Cell, command: Command, legacy: bool) -> None:
     begin_motion(cell, MotionMode.JOG, command.mask, command)
     cell.motion.start_ns, cell.motion.ramp_end_ns = start_ns, 0
     jog.open, jog.ramping, jog.legacy = True, False, legacy
+    jog.stream = command.operation == Op.BEGIN_STREAM
     jog.mask, jog.origin_ns, jog.deadline_ns = command.mask, command.origin_ns, command.deadline_ns
     jog.state_reason = jog.update_reason = JogReason.NONE
     jog.speed_scale, jog.scale_ppm = 1.0, UNSCALED_PPM
@@ -136,6 +141,9 @@ def _adopt(cell: Cell, command: Command) -> None:
     jog = cell.jog
     jog.has_input = True
     jog.origin_ns, jog.deadline_ns = command.origin_ns, command.deadline_ns
+    if jog.stream:
+        adopt_target(cell, command)
+        return
     jog.speed_scale = _speed_scale(cell, command)
     for axis in cell.axes[: cell.axis_count]:
         wanted = command.velocity[axis.index] if command.mask & axis.bit else 0.0
@@ -182,7 +190,7 @@ def _input_refusal(cell: Cell, command: Command) -> JogReason:
     stretched = same_capture and command.deadline_ns > jog.deadline_ns
     if not _is_timely(cell, command) or command.origin_ns < jog.origin_ns or stretched:
         return JogReason.INVALID_TIMING
-    return _vector_refusal(cell, command)
+    return target_refusal(cell, command) if jog.stream else _vector_refusal(cell, command)
 
 
 @compiled

@@ -61,7 +61,7 @@ def end_motion(cell: Cell, phase: MotionPhase) -> None:
     motion.mask = motion.points_left = motion.ramp_end_ns = 0
     motion.done = True
     for axis in cell.axes[: cell.axis_count]:
-        axis.velocity = axis.request = 0.0
+        axis.velocity = axis.acceleration = axis.request = 0.0
 
 
 @compiled

@@ -96,7 +96,7 @@ def _move(cell: Cell, work: Workspace) -> None:
     elif cell.jog.commissioning:
         stopped = advance_commissioning(cell)
     elif motion.mode == MotionMode.JOG:
-        stopped = advance_jog(cell) and cell.jog.ramping
+        stopped = advance_jog(cell)
     guard(cell)
     if playing and not motion.alignment_ns and not cell.pending:
         fire_markers(cell, slot)

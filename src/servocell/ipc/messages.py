@@ -25,10 +25,12 @@ class Command(Record):
     | TRAJECTORY_START, _DISCARD    | handle                                                |
     | BEGIN_JOG                     | mask, origin_ns, deadline_ns                          |
     | BEGIN_COMMISSIONING_JOG       | the same, and its RESULT is like that of BEGIN_JOG    |
+    | BEGIN_STREAM                  | likewise                                              |
     | END_JOG                       | handle (the jog generation)                           |
     | JOG                           | mask, velocity, deadline_ns                           |
     | SET_OUTPUTS                   | mask and values, by place in the list of outputs      |
     | jog input (no operation)      | as BEGIN_JOG, with handle, source_sequence, velocity  |
+    | stream input                  | the same, with position                               |
 
     In SET_OUTPUTS, a bit in `values` but not in `mask` keeps that output on if it still is.
     The link fills in the first four. Times are int64: the sender saturates larger ones.
@@ -48,6 +50,7 @@ class Command(Record):
     deadline_ns: int
     source_sequence: U64
     velocity: Annotated[Array[float], MAX_AXES]
+    position: Annotated[Array[float], MAX_AXES]
 
 
 @layout

@@ -73,6 +73,9 @@ class Limits(Record):
     max_acceleration: float  # 0 where none is declared
     jog_acceleration: float
     halt_acceleration: float
+    max_jerk: float  # these two are all but infinite where none is declared
+    jog_jerk: float
+    stream_tolerance: float
     speed_cap_counts_per_s: int
     target_lead_counts: float
     following_error_counts: float
@@ -219,9 +222,16 @@ class Axis(Record):
     rate_credit: float
     lagging_ns: int  # how long the following error has lasted; −1 while it is in bounds
     waiting_ns: int  # how long the drive has kept us waiting for power or its brake
-    request: float  # the jog velocity asked for
+    acceleration: float  # of a jog or stream
+    request: float  # the velocity that it asks for
+    goal: float  # a stream's target, at the moment of its capture
+    braking: float  # the acceleration and jerk at which a stop from here stays inside the travel
+    braking_jerk: float
     next_position: float  # a step that may yet be dropped
     next_velocity: float
+    next_acceleration: float
+    next_braking: float
+    next_braking_jerk: float
     alignment_from: float
     limits: Limits
     commissioning_limits: Limits  # slower, and with a travel of its own for each such jog
@@ -294,6 +304,7 @@ class Jog(Record):
     has_input: bool
     ramping: bool
     legacy: bool
+    stream: bool
     commissioning: bool  # it has powered its one axis, which may lack Home
     control_accepted: bool
     mask: int
@@ -304,6 +315,7 @@ class Jog(Record):
     end_reason: JogReason
     speed_scale: float  # what keeps the input within the velocity limits
     scale_ppm: int
+    rise_s: float  # the longest that an axis takes to reach its jog acceleration
     source_sequence: U64
     origin_ns: int
     deadline_ns: int

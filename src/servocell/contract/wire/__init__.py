@@ -74,6 +74,7 @@ from servocell.contract.wire.jog import (
     JOG_REASON_SLOTS,
     JogIngressObservation,
     JogIngressRefusal,
+    JogKind,
     JogObservation,
     LocalJogClock,
 )
@@ -171,6 +172,7 @@ __all__ = [
     "JogEvent",
     "JogIngressObservation",
     "JogIngressRefusal",
+    "JogKind",
     "JogObservation",
     "LatchedFault",
     "LocalJogClock",

@@ -35,6 +35,7 @@ class ExtAxisDescription(Wire):
 
     A commissioning jog keeps within `commissioning_velocity`, and within `commissioning_distance`
     of where it began. `urdf_joint` is the joint of `robot.urdf` that the axis drives, if any.
+    A stream's first target must be within `stream_tolerance` of the held position.
     """
 
     id: str
@@ -43,6 +44,9 @@ class ExtAxisDescription(Wire):
     commissioning_velocity: float
     commissioning_distance: float
     urdf_joint: str | None
+    max_jerk: float | None
+    jog_jerk: float | None
+    stream_tolerance: float
 
 
 class ExtDescription(Wire):

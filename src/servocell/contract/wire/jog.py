@@ -1,5 +1,6 @@
 """The jog lane's clock, state and refusal counters."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import msgspec
@@ -8,6 +9,14 @@ from servocell.contract.wire.authority import CapabilityId
 from servocell.contract.wire.base import Receipt, Uint32, Uint64, Wire
 
 JOG_REASON_SLOTS = 15
+
+
+class JogKind(StrEnum):
+    """What the lane carries, by the operation that opens it."""
+
+    VELOCITY = "begin_jog"
+    COMMISSIONING = "begin_commissioning_jog"
+    STREAM = "begin_stream"
 
 
 class LocalJogClock(Wire):

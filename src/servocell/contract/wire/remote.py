@@ -23,6 +23,10 @@ class Begin(Strict, tag="begin"):
     host_tx_ns: Uint64
 
 
+class BeginStream(Begin, tag="begin_stream"):
+    """servocell's own. The frames that follow it are stream frames."""
+
+
 class Calibrated(Wire, tag="calibrated"):
     seq: Uint64
     source_ns: Uint64
@@ -42,5 +46,5 @@ class Rejected(Wire, tag="rejected"):
     reason: str
 
 
-ClientMessage = Calibrate | Begin
+ClientMessage = Calibrate | Begin | BeginStream
 ServerMessage = Calibrated | Begun | Rejected

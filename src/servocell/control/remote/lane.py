@@ -9,8 +9,8 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import WSCloseCode, web
 
-from servocell.contract.codes import JogReason
-from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
+from servocell.contract.codes import JogReason, Op
+from servocell.contract.jog import JogFrame, read_frame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     EXPLANATION_HEADER,
@@ -23,6 +23,7 @@ from servocell.contract.wire.base import MAX_UINT64
 from servocell.contract.wire.remote import (
     NATIVE_REJECTED_PREFIX,
     Begin,
+    BeginStream,
     Begun,
     Calibrate,
     Calibrated,
@@ -249,7 +250,8 @@ class _Sender:
             deadline_host_ns=min(received_ns + self._ceiling_ns, self._session.deadline_ns),
             clock_incarnation=self._adapter.incarnation,
         )
-        self._jog_generation = await self._adapter.jog.begin(request)
+        operation = Op.BEGIN_STREAM if isinstance(message, BeginStream) else Op.BEGIN_JOG
+        self._jog_generation = await self._adapter.jog.begin(request, operation)
         self._streaming = True
         return Begun(message.seq, self._jog_generation)
 
@@ -261,7 +263,7 @@ class _Sender:
 
     def _take_frame(self, data: bytes) -> None:
         jog, core = self._adapter.jog, self._adapter.core
-        frame = JogFrame.from_buffer_copy(data) if len(data) == JOG_FRAME_BYTES else None
+        frame = read_frame(data)
         sequence = frame.source_sequence if frame else 0
         if not jog.is_open(self._jog_generation):
             self._dismiss(sequence, Reason.JOG_SESSION_STALE)
@@ -329,4 +331,4 @@ def _salvage(text: bytes) -> tuple[int, bool]:
         return 0, False
     sequence = fields.get("seq")
     usable = type(sequence) is int and 0 <= sequence <= MAX_UINT64
-    return fields["seq"] if usable else 0, fields.get("type") == "begin"
+    return fields["seq"] if usable else 0, fields.get("type") in ("begin", "begin_stream")
