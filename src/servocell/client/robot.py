@@ -21,6 +21,7 @@ from servocell.client.move import Move
 from servocell.client.outputs import Outputs
 from servocell.client.replies import data_of
 from servocell.client.session import Session
+from servocell.client.stream import Stream
 from servocell.client.trajectory import from_samples
 from servocell.contract import explain
 from servocell.contract.codes import Gate
@@ -33,8 +34,9 @@ _READY = Gate.READY.name.lower()
 class Robot(Closing):
     """Made by `cell.control`. The lease is renewed in the background until it is closed.
 
-    Give motion from one thread at a time. Any thread may call `halt` or `stop`, which wait for
-    nothing else. Positions are in rad or m; axes are named, or given by index.
+    Give motion from one thread at a time. Any thread may call `halt`, `stop`, `pause`, `resume`
+    and `set_speed`, which wait for nothing else. Positions are in rad or m; axes are named, or
+    given by index.
     """
 
     def __init__(self, session: Session) -> None:
@@ -140,7 +142,7 @@ class Robot(Closing):
         """Move in a straight line in joint space. Axes that are left out hold.
 
         `position` is for the first axes in order, or a dict by axis. `speed` is a fraction of the
-        velocity and acceleration limits: by default 1 in a simulation and 0.1 on a live cell.
+        limits: by default 1 in a simulation and 0.1 on a live cell.
         """
         target, mask = self.axes.spread(position, "position")
         return self._launched(self._launch().move(target, mask, speed), wait)
@@ -179,6 +181,14 @@ class Robot(Closing):
         self._conclude_move()
         return Jog(self._session, axes, lifetime)
 
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Stream:
+        """Position control of `axes` (by default, all that have power), for a `with` block.
+
+        Each target lasts `lifetime` seconds, 0.25 by default; then the robot slows to a stop.
+        """
+        self._conclude_move()
+        return Stream(self._session, axes, lifetime)
+
     def commissioning_jog(self, axis: Axis, lifetime: float | None = None) -> CommissioningJog:
         """Move one axis slowly and a short way, with or without Home, for a `with` block.
 
@@ -187,6 +197,42 @@ class Robot(Closing):
         """
         self._conclude_move()
         return CommissioningJog(self._session, axis, lifetime)
+
+    # Speed override and pause
+
+    @property
+    def speed(self) -> float:
+        """The override that `set_speed` has set."""
+        return self._api.diagnostics().playback.speed
+
+    @property
+    def paused(self) -> bool:
+        """From `pause` until `resume`, a Halt or any removal of power."""
+        return self._api.diagnostics().playback.paused
+
+    def set_speed(self, speed: float) -> None:
+        """Play the running move, and all later ones, at this fraction of their pace: 0 to 1.
+
+        They keep their paths. A jog is not affected.
+        """
+        if not 0 <= speed <= 1:
+            raise ValueError(f"speed is a fraction of the planned pace, 0 to 1, not {speed!r}.")
+        self._session.set_speed(float(speed))
+
+    def pause(self, wait: bool = True) -> None:
+        """Bring the running move to rest on its path, with power. With `wait`, return at rest.
+
+        Between moves, it holds the next one at its start. A jog cannot be paused.
+        """
+        with self._session.lease.fenced() as fence:
+            self._api.pause(fence)
+        if wait:
+            self._session.wait_for_pause()
+
+    def resume(self) -> None:
+        """Go on from where `pause` left the move."""
+        with self._session.lease.fenced() as fence:
+            self._api.resume(fence)
 
     # Faults
 

@@ -120,7 +120,8 @@ def _shares(cell: Cell, scale: float) -> Effort:
     """The effort for each unit of an axis's task, at which the hardest pressed is at its limits."""
     level = rise = _TINY
     for axis in cell.axes[: cell.axis_count]:
-        if task := _task(cell, axis, axis.request * scale):
+        task = _task(cell, axis, axis.request * scale)
+        if task != 0:
             level = max(level, task / axis.limits.jog_acceleration)
             rise = max(rise, task / axis.limits.jog_jerk)
     return Effort(1 / level, 1 / rise)

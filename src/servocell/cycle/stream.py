@@ -70,20 +70,22 @@ def _pursue(axis: Axis, effort: Effort, position: float, velocity: float, second
     start = step = state_of(axis)
     gap = position - start.position - change(start, velocity, effort).lead
     sign, slack = math.copysign(1.0, gap), _CLOSE_COUNTS / 2 * one_count(axis)
-    early_s, early_gap = 0.0, abs(gap) - slack
-    late_s, late_gap, moment_s = seconds, 0.0, seconds
-    for _ in range(_MAX_TRIES):
-        if early_s == seconds or abs(gap) <= 2 * slack:
-            break
+    early_s, early_miss, was_early = 0.0, abs(gap) - slack, False
+    late_s, late_miss, moment_s = seconds, 0.0, seconds
+    for _ in range(_MAX_TRIES if early_miss > slack else 0):
         tried = after(start, sign * axis.limits.max_velocity, effort, moment_s)
-        was_early = sign * gap >= 0
         gap = position + velocity * moment_s - tried.position - change(tried, velocity, effort).lead
-        if sign * gap >= 0:
-            step, early_s, early_gap = tried, moment_s, sign * gap - slack
-            late_gap *= 0.5 if was_early else 1.0
+        miss = sign * gap - slack
+        if miss < -slack:
+            late_s, late_miss = moment_s, miss
+            early_miss *= 1.0 if was_early else 0.5
+        elif moment_s == seconds:
+            return tried
         else:
-            late_s, late_gap = moment_s, sign * gap - slack
-            early_gap *= 1.0 if was_early else 0.5
-            gap -= 3 * sign * slack  # Past the target is never close enough.
-        moment_s = early_s + (late_s - early_s) * early_gap / (early_gap - late_gap)
-    return step if early_s == seconds else after(step, velocity, effort, seconds - early_s)
+            step, early_s, early_miss = tried, moment_s, miss
+            late_miss *= 0.5 if was_early else 1.0
+            if miss <= slack:
+                break
+        was_early = miss > 0
+        moment_s = early_s + (late_s - early_s) * early_miss / (early_miss - late_miss)
+    return after(step, velocity, effort, seconds - early_s)

@@ -3,6 +3,8 @@
 from servocell.contract.wire.base import Strict, Uint32, Uint64, Wire
 
 JOG_PATH = "/v1/jog"  # with `session`, `generation` and `jog_generation` in the query
+COMMISSIONING_JOG_PATH = "/v1/ext/commissioning_jog"  # the same, but Begin opens that kind of jog
+STREAM_PATH = "/v1/ext/stream"  # likewise
 MAX_WEBSOCKET_PAYLOAD_BYTES = 4096
 NATIVE_REJECTED_PREFIX = "jog_native_rejected_"  # a JogReason's number follows
 
@@ -21,10 +23,6 @@ class Begin(Strict, tag="begin"):
     axis_mask: Uint32
     source_ns: Uint64
     host_tx_ns: Uint64
-
-
-class BeginStream(Begin, tag="begin_stream"):
-    """servocell's own. The frames that follow it are stream frames."""
 
 
 class Calibrated(Wire, tag="calibrated"):
@@ -46,5 +44,5 @@ class Rejected(Wire, tag="rejected"):
     reason: str
 
 
-ClientMessage = Calibrate | Begin | BeginStream
+ClientMessage = Calibrate | Begin
 ServerMessage = Calibrated | Begun | Rejected

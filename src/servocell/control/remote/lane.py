@@ -21,9 +21,11 @@ from servocell.contract.wire import (
 )
 from servocell.contract.wire.base import MAX_UINT64
 from servocell.contract.wire.remote import (
+    COMMISSIONING_JOG_PATH,
+    JOG_PATH,
     NATIVE_REJECTED_PREFIX,
+    STREAM_PATH,
     Begin,
-    BeginStream,
     Begun,
     Calibrate,
     Calibrated,
@@ -38,6 +40,11 @@ from servocell.control.remote.clock import Budget, SourceClock
 from servocell.control.remote.websocket import CLOSE_CODES, Opcode, WebSocket, acceptance
 
 SETUP_IDLE_S = 5
+BEGINS = {
+    JOG_PATH: Op.BEGIN_JOG,
+    COMMISSIONING_JOG_PATH: Op.BEGIN_COMMISSIONING_JOG,
+    STREAM_PATH: Op.BEGIN_STREAM,
+}
 
 _MALFORMED = Reason.JOG_CLOCK_INVALID_BUDGET_OR_EXCHANGE
 _INCARNATION = re.compile("(?!0{32})[0-9a-fA-F]{32}")
@@ -106,7 +113,8 @@ class RemoteLane:
             socket.close(WSCloseCode.POLICY_VIOLATION)
             return response
         on_open()
-        sender = _Sender(adapter, socket, session, fence, jog_generation, self._budget)
+        kind = BEGINS[request.path]
+        sender = _Sender(adapter, socket, session, fence, kind, jog_generation, self._budget)
         self._socket = socket
         try:
             await sender.listen()
@@ -142,12 +150,14 @@ class _Sender:
         socket: WebSocket,
         session: Session,
         fence: Fence,
+        kind: Op,
         jog_generation: int,
         budget: Budget,
     ) -> None:
         self._adapter = adapter
         self._socket = socket
         self._fence = fence
+        self._kind = kind
         self._jog_generation = jog_generation
         self._session = session
         self._ceiling_ns = adapter.core.machine.max_jog_input_age_ns
@@ -250,8 +260,7 @@ class _Sender:
             deadline_host_ns=min(received_ns + self._ceiling_ns, self._session.deadline_ns),
             clock_incarnation=self._adapter.incarnation,
         )
-        operation = Op.BEGIN_STREAM if isinstance(message, BeginStream) else Op.BEGIN_JOG
-        self._jog_generation = await self._adapter.jog.begin(request, operation)
+        self._jog_generation = await self._adapter.jog.begin(request, self._kind)
         self._streaming = True
         return Begun(message.seq, self._jog_generation)
 
@@ -331,4 +340,4 @@ def _salvage(text: bytes) -> tuple[int, bool]:
         return 0, False
     sequence = fields.get("seq")
     usable = type(sequence) is int and 0 <= sequence <= MAX_UINT64
-    return fields["seq"] if usable else 0, fields.get("type") in ("begin", "begin_stream")
+    return fields["seq"] if usable else 0, fields.get("type") == "begin"
