@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote"]
+ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream"]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}")

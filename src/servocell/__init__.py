@@ -13,6 +13,7 @@ _HOMES = {
     "Robot": "client.robot",
     "Move": "client.move",
     "Jog": "client.jog",
+    "Stream": "client.stream",
     "CommissioningJog": "client.commissioning",
     "Api": "client.api",
     "Axes": "client.axes",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
+    from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment

@@ -2,6 +2,6 @@
 
 from servocell.client.aio.api import Api
 from servocell.client.aio.cell import Cell, connect
-from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot
+from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot, Stream
 
-__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "connect"]
+__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "Stream", "connect"]

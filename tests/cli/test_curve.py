@@ -1,28 +1,12 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from servocell.cli.curve import fit_curve
 from servocell.cli.spreadsheet import Sheet, SheetError
-from servocell.client.axes import Axes
+from tests.client.described import axes_of
 
 TRAVEL, VELOCITY, ACCELERATION = 2.0, 1.5, 5.0
-AXES = Axes(
-    [
-        SimpleNamespace(
-            id=name,
-            position_unit="rad",
-            min_position=-TRAVEL,
-            max_position=TRAVEL,
-            max_velocity=VELOCITY,
-            max_acceleration=ACCELERATION,
-            counts_per_unit=1e6,
-            completion_tolerance=2e-4,
-        )
-        for name in ("J1", "J2")
-    ]
-)
+AXES = axes_of(*2 * [{"max_velocity": VELOCITY, "max_acceleration": ACCELERATION}])
 
 
 def fit(times, *columns):

@@ -16,8 +16,12 @@ def axes_of(*overrides):
         "counts_per_unit": 1e6,
         "sign": 1,
         "completion_tolerance": 2e-4,
+        "max_jerk": None,
+        "jog_jerk": None,
+        "stream_tolerance": 0.02,
     }
-    return Axes([SimpleNamespace(id=f"J{i + 1}", **usual | own) for i, own in enumerate(overrides)])
+    axes = [SimpleNamespace(id=f"J{i + 1}", **usual | own) for i, own in enumerate(overrides)]
+    return Axes(axes, axes)
 
 
 THREE = axes_of({}, {}, {})

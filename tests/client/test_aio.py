@@ -51,13 +51,13 @@ def gate(monkeypatch, api, method):
 
 
 @pytest.mark.parametrize(
-    "name", ["Cell", "Robot", "Move", "Jog", "CommissioningJog", "Api", "Injector"]
+    "name", ["Cell", "Robot", "Move", "Jog", "CommissioningJog", "Stream", "Api", "Injector"]
 )
 def test_every_call_has_its_twin_with_the_same_parameters(name):
     blocking = Injector if name == "Injector" else getattr(servocell, name)
     twin = servocell.client.aio.api.Injector if name == "Injector" else getattr(servocell.aio, name)
     plumbing = {"apart", "close", "glance", "stand_by"} if name == "Api" else set()
-    for member in {one for one in vars(blocking) if not one.startswith("_")} - plumbing:
+    for member in {one for one in dir(blocking) if not one.startswith("_")} - plumbing:
         ours, theirs = getattr(twin, member), getattr(blocking, member)
         if inspect.isfunction(theirs):
             assert (

@@ -55,6 +55,16 @@ def test_every_plan_runs_from_rest_to_rest_within_the_limits(move):
     assert (abs(accelerations) <= speed * axes.max_acceleration).all()
 
 
+@pytest.mark.parametrize("distance", [1e-3, 0.1, 2])
+@pytest.mark.parametrize("speed", [1, 0.1])
+def test_a_move_uses_the_declared_jerk_of_the_axis_that_has_least_to_spare(distance, speed):
+    axes = axes_of({"max_jerk": 500}, {"max_jerk": 7}, {})
+    plan = plan_move(axes, np.zeros(3), distance * np.array([1, -0.5, 0.1]), 7, speed)
+    h, v = np.diff(plan.time_ns)[:, None] / 1e9, plan.velocities
+    jerks = 6 * (h * (v[:-1] + v[1:]) - 2 * np.diff(plan.positions, axis=0)) / h**3
+    assert 0.99 * 7 * speed < abs(jerks[:, 1]).max() <= 7 * speed
+
+
 @pytest.mark.parametrize(("speed", "seconds"), [(1, 2.25), (0.1, 20.25)])
 def test_a_long_move_cruises_at_the_fraction_of_the_limit(speed, seconds):
     plan = plan_move(THREE, np.zeros(3), np.array([2.0, -1, 0]), 7, speed)

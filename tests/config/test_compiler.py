@@ -74,7 +74,25 @@ def test_later_keys_are_honoured_or_reported():
     assert axis.brake.hold_tolerance_counts == int(0.01 * axis.counts_per_unit)
     assert axis.brake.hold_tolerance_counts < axis.brake.settling_tolerance_counts
     assert axis.brake.release_delay_ms == 0
-    assert [warning.split(": ")[1] for warning in warnings] == ["pair_id", "jog_jerk"]
+    assert [warning.split(": ")[1] for warning in warnings] == ["pair_id"]
+
+
+@pytest.mark.parametrize(
+    ("table", "jog_jerk", "expected"),
+    [
+        ({}, None, (None, None)),
+        ({"max_jerk": 80}, None, (80, 80)),
+        ({}, 150, (150, 150)),
+        ({"max_jerk": 200}, 150, (200, 150)),
+        ({"max_jerk": 80}, 150, (80, 80)),
+        ({"type": "linear"}, 150, (None, None)),
+    ],
+)
+def test_jog_jerk_lowers_the_jerk_of_rotary_jogs_and_stands_in_for_none(table, jog_jerk, expected):
+    settings = {"jog_jerk": {"jerk_rad_s3": jog_jerk}} if jog_jerk else {}
+    machine, warnings, _ = compile_document(simulation(table, **settings))
+    assert (machine.axes[0].max_jerk, machine.axes[0].jog_jerk) == expected
+    assert bool(warnings) == ("type" in table)
 
 
 def test_settings_of_an_undeclared_brake_give_a_warning():

@@ -24,7 +24,7 @@ def test_init_supplies_what_the_urdf_lacks(start):
     assert [axis.max_velocity for axis in axes] == [0.6, 1, 1]
     for axis in axes:
         assert axis.min_position < axis.home_position < axis.max_position
-        assert axis.max_acceleration > 0
+        assert axis.max_jerk > axis.max_acceleration > 0
 
 
 def test_a_zero_velocity_is_refused_with_a_remedy_that_works(start, tmp_path):

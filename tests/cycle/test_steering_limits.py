@@ -47,7 +47,7 @@ class Hostile:
         )
 
     def check(self, trace):
-        """The three traces must also be each other's integrals, or their limits would say little."""
+        """The traces must also be each other's integrals, or their limits would say little."""
         position, velocity, acceleration = trace[:3]
         seconds, rounding = self.periods_ns[1:, np.newaxis] / 1e9, 1 + 1e-6
         assert (abs(position).max(0) <= self.reach + COUNT / 1000).all()
@@ -70,6 +70,7 @@ async def test_no_stream_of_targets_breaks_a_limit(seed):
     """Ten million cycles in all."""
     case = Hostile(seed, 250_000)
     steps = case.spells(case.noise([0.01, 0.5, 3], 30), 20)
+    steps[-len(steps) // 4 :] += 2  # long enough for a slow axis to come to its limit
     positions = np.clip(steps + case.noise([0, 0, 1e-5, 0.01, 0.5], 50), -1, 1) * case.reach
     velocities = case.spells(case.noise([0, 0, 0, 1e-9, 0.1, 1, 1e300], 50), 3) * case.velocity
     for values, bad in (positions, np.nan), (positions, 2.001), (velocities, np.inf):

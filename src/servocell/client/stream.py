@@ -15,7 +15,7 @@ class Stream(Steering):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
     _kind, _noun, _default_lifetime_s = JogKind.STREAM, "stream", 0.25
-    _target: Vector  # the last good one of this run
+    _target: Vector  # the last one sent that was inside the travel
 
     def set(
         self,
@@ -51,12 +51,13 @@ class Stream(Steering):
         if (inside != target).any() and (bad := axes.holding(target, given, inside) - inside).any():
             self._sequence = 0
             check_travel(axes, np.stack([inside, np.where(bad, target, inside)]))
-        if sent and self._run and not self._run.taken and not self.confirm():
-            self._check_near(target, given)
+        if not sent:
             return False
-        if sent:
-            self._target = target
-        return sent
+        self._target = target
+        if (self._run and self._run.taken) or self.confirm():
+            return True
+        self._check_near(target, given)
+        return False
 
     def _parsed(self, position: PerAxis, velocity: PerAxis | None) -> tuple[Vector, int, Vector]:
         """An axis that is not the stream's may be named only to stay where it is."""

@@ -3,9 +3,9 @@
 import functools
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate
+from typing import Any, Concatenate, TypeVar
 
-from servocell.client import commissioning, jog, move, robot
+from servocell.client import commissioning, jog, move, robot, steering, stream
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -22,6 +22,8 @@ from servocell.client.aio.calls import (
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
+
+S = TypeVar("S", bound=steering.Steering)
 
 
 async def _moving(owner: robot.Robot, work: Callable[[], T]) -> T:
@@ -46,13 +48,21 @@ class Move(Twin[move.Move]):
         await _moving(self._owner, lambda: self.blocking.wait(timeout))
 
 
-class Jog(Twin[jog.Jog], AsyncClosing):
+class _Steering(Twin[S], AsyncClosing):
     """Use it from one task."""
 
-    def __init__(self, blocking: jog.Jog, owner: robot.Robot) -> None:
+    def __init__(self, blocking: S, owner: robot.Robot) -> None:
         super().__init__(blocking)
         self._owner = owner
 
+    async def confirm(self) -> bool:
+        return await _moving(self._owner, self.blocking.confirm)
+
+    async def close(self) -> None:
+        await finish(self.blocking.close)
+
+
+class Jog(_Steering[jog.Jog]):
     @property
     def scale(self) -> float:
         return self.blocking.scale
@@ -64,11 +74,22 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
 
-    async def confirm(self) -> bool:
-        return await _moving(self._owner, self.blocking.confirm)
 
-    async def close(self) -> None:
-        await finish(self.blocking.close)
+class Stream(_Steering[stream.Stream]):
+    def set(
+        self,
+        position: PerAxis,
+        velocity: PerAxis | None = None,
+        *,
+        lifetime: float | None = None,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        """The target is timed from this call, however late the loop gets round to it."""
+        moment = time.perf_counter() if captured is None else captured
+        return _moving(
+            self._owner,
+            lambda: self.blocking.set(position, velocity, lifetime=lifetime, captured=moment),
+        )
 
 
 class CommissioningJog(Jog):
@@ -150,6 +171,10 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
+
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Stream]:
+        owner = self.blocking
+        return Opening(lambda: interrupt(lambda: Stream(owner.stream(axes, lifetime), owner)))
 
     def commissioning_jog(
         self, axis: Axis, lifetime: float | None = None
