@@ -55,7 +55,7 @@ def test_a_bad_target_is_refused_by_name_and_counted_and_the_stream_goes_on(cell
 def test_after_a_lapse_it_goes_on_only_from_where_it_stopped(cell, robot):
     with robot.stream(lifetime=2) as stream:
         assert stream.set([0, 0])
-        eventually(lambda: (stream.set([0, 1], lifetime=0.05) and stream.confirm()) or lapsed(cell))
+        eventually(lambda: (stream.set([0, 1], lifetime=0.2) and stream.confirm()) or lapsed(cell))
         eventually(lambda: lapsed(cell))
         held = robot.target
         with fails("start_discontinuity"):

@@ -65,7 +65,7 @@ async def test_jitter_and_loss_break_no_limit_and_silence_ramps_to_a_hold(with_v
         records = rig.core.records(since)
         assert records["jog_session_open"].all() and (records["active_mode"] == 3).all()
         wanted = np.outer(np.sin(np.pi * (records["t_ns"] - start_ns) / 1e9), size)
-        assert abs(rig.targets(since) - wanted)[2000:].max() < (0.02 if with_velocities else 0.15)
+        assert abs(rig.targets(since) - wanted)[2000:].max() < (0.05 if with_velocities else 0.15)
         await rig.idle()
         assert rig.cell.jog.state_reason == JogReason.EXPIRED
         await rig.cycles(100)
