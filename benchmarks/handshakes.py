@@ -4,48 +4,36 @@ import multiprocessing
 import selectors
 import socket
 import ssl
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from types import SimpleNamespace
+
+import numpy as np
 
 import servocell
 from benchmarks.cells import percentiles
 from benchmarks.responsiveness import _stop
-from servocell import pki
-from servocell.cli.supervisor import launch
-from servocell.config.compiler import builtin_cell
 
 PEERS = 500
 LOADS = "no", "stalled", "busy"
-
-
-def measure() -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = pki.init(Path(scratch, "pki"), "cell-a")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = probe.getsockname()
-        flags = ["--remote-listen", str(address[1]), "--remote-ca", str(folder.ca)]
-        flags += ["--remote-cert", str(folder.server), "--remote-key", str(folder.server_key)]
-        with launch(builtin_cell(), control_flags=[*flags, "--remote-crl", str(folder.crl)]) as up:
-            up.wait_until_serving()
-            with servocell.connect(up.socket) as cell, cell.control("benchmark") as robot:
-                robot.home()
-                return stop_beside_handshakes(cell, robot, address)
+ROUNDS = 3  # The loads take turns, so that other work on the host falls on all.
 
 
 def stop_beside_handshakes(
     cell: servocell.Cell, robot: servocell.Robot, address: tuple[str, int]
 ) -> dict[str, float]:
     """`robot` is local and homed. `address` is that of the same cell's remote listener."""
-    figures = {}
-    for load in LOADS:
+    rounds: dict[str, list[np.ndarray]] = {load: [] for load in LOADS}
+    for load in LOADS * ROUNDS:
         robot.power_on()
         with _crowd(load, address):
-            latencies = _stop(cell, robot, SimpleNamespace())
-        figures |= percentiles(f"Stop, {load} handshakes, ms", latencies)
-    return figures  # A lost lease would have raised.
+            rounds[load].append(_stop(cell, robot, SimpleNamespace(), longest_pause_s=0.05))
+    latencies = {load: np.concatenate(rounds[load]) for load in LOADS}
+    figures = {}
+    for load in LOADS:
+        figures |= percentiles(f"Stop, {load} handshakes, ms", latencies[load])
+    added_ms = float(np.median(latencies["stalled"]) - np.median(latencies["no"]))
+    return figures | {f"added by {PEERS} stalled at p50, ms (target: none)": added_ms}
 
 
 @contextmanager

@@ -28,7 +28,9 @@ def compare_jogs(local: servocell.Cell, remote: servocell.Cell) -> dict[str, flo
     return {
         **percentiles("jog input, local, ms", near),
         **percentiles("jog input, remote, ms", far),
-        "added by remote jog at p50, ms": float(np.median(far) - np.median(near)),
+        "added by remote jog at p50, ms (target: under 0.3)": float(
+            np.median(far) - np.median(near)
+        ),
     }
 
 

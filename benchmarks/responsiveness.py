@@ -48,15 +48,22 @@ def _jog(cell: servocell.Cell, robot: servocell.Robot) -> np.ndarray:
         jog.confirm()
     records = records_since(cell, after)
     records = records[records["jog_generation"] == records["jog_generation"][-1]]
+    if records["jog_source_sequence"].max() != JOG_INPUTS + 1:
+        raise RuntimeError("the jog lapsed, so its inputs cannot be matched to their cycles")
     applied = np.searchsorted(records["jog_source_sequence"], np.arange(JOG_INPUTS) + 2)
     return _latency_ms(records[applied], sent_ns)
 
 
-def _stop(cell: servocell.Cell, robot: servocell.Robot, generation: Synchronized) -> np.ndarray:
+def _stop(
+    cell: servocell.Cell,
+    robot: servocell.Robot,
+    generation: Synchronized,
+    longest_pause_s: float = 0.4,
+) -> np.ndarray:
     latencies = []
     for _ in range(STOPS):
         cell.api.arm(robot.fence)
-        time.sleep(random.uniform(0.02, 0.4))
+        time.sleep(random.uniform(0.02, longest_pause_s))
         after, sent_ns = cell.telemetry_cursor(), time.monotonic_ns()
         robot.stop()
         generation.value = robot.fence.generation

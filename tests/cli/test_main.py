@@ -14,7 +14,8 @@ def test_every_command_loads_and_has_help(offline, command):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["stauts"], "status"),
+        (["stauts"], "mean status"),
+        (["--remote", "https://localhost:8443", "status"], "go after the command"),
         (["status", "--wach"], "--wach"),
         (["status", "--timeout", "0"], "--timeout"),
         (["status", "--\x1b[2J"], r"\x1b"),

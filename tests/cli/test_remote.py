@@ -86,14 +86,17 @@ def test_up_takes_a_pki_folder_and_the_values_that_linkcheck_proposes(
         assert result.status == 0, result.err
         press_ctrl_c(up)
         assert finished(up)[0] == 0
-    assert "needs --remote-listen" in offline("up", "--remote-pki", authority.path).err
+    assert "needs --remote-listen" in offline("up", *listener[2:]).err
+    assert "needs --remote-pki" in offline("up", *listener[:2]).err
+    assert "are for 'cell-b'" in offline("up", *listener, "--pair-id", "cell-a").err
 
 
-def run_alone(prelude, *arguments):
+def run_alone(prelude, *arguments, status=0):
     script = f"{prelude}; from servocell.cli.main import run; sys.exit(run(sys.argv[1:]))"
     command = [sys.executable, "-c", f"import sys; {script}", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
+    return done.stderr
 
 
 def forbidding(modules):
@@ -109,3 +112,9 @@ def test_a_remote_jog_needs_nothing_that_only_unix_has(far):
     unix = forbidding("fcntl termios resource pwd grp uvloop numba")
     prelude = f"{unix}; import os, socket; del socket.AF_UNIX, os.getuid; import servocell.aio"
     run_alone(prelude, "jog", 0.01, "--duration", 0.1, "--lease-ms", LEASE_MS, *far.flags())
+
+
+@pytest.mark.parametrize(("command", "answer"), [("scan", "needs Linux"), ("stauts", "status?")])
+def test_elsewhere_a_command_for_linux_or_a_slip_gets_a_plain_answer(command, answer):
+    elsewhere = f"{forbidding('pysoem')}; sys.platform = 'darwin'"
+    assert answer in run_alone(elsewhere, command, status=2)

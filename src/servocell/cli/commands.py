@@ -2,6 +2,8 @@
 
 from cyclopts import App, Group, Parameter
 
+from servocell.cli.failure import Failure
+
 # Group: (name, module:function, summary)
 _COMMANDS = {
     "Run a cell": (
@@ -82,6 +84,7 @@ _COMMANDS = {
 
 
 def build_app(invoked: str = "") -> App:
+    _require_known(invoked)
     app = App(
         name="rtctl",
         help="Run, move and watch a servocell. New here? Try `rtctl demo`.",
@@ -98,6 +101,19 @@ def build_app(invoked: str = "") -> App:
             text = None if name == invoked else summary  # Its own page has its docstring.
             app.command(f"servocell.cli.{target}", name, help=text, group=group, sort_key=place)
     return app
+
+
+def _require_known(invoked: str) -> None:
+    """To list them in its own error, cyclopts would import every command, and some need Linux."""
+    names = [name for commands in _COMMANDS.values() for name, _, _ in commands]
+    if invoked in ("", "-h", "--help", "--version", *names):
+        return
+    from difflib import get_close_matches
+
+    hint = "".join(f" Did you mean {name}?" for name in get_close_matches(invoked, names, 1))
+    if invoked.startswith("-"):
+        hint = " Options go after the command."
+    raise Failure(f"There is no command {invoked!r}.{hint} See --help.")
 
 
 def _version() -> str:

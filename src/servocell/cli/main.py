@@ -59,6 +59,8 @@ def _verdict(error: Exception) -> tuple[str, Exit]:
         case CycloptsError():
             error.verbose = False
             return f"{error} See --help.", Exit.REFUSED
+        case ImportError() if sys.platform != "linux":
+            return f"This command needs Linux ({error.__cause__ or error}).", Exit.REFUSED
         case ConfigError():
             return str(error), Exit.INVALID
         case TransportError(uncertain=True):

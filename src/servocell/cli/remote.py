@@ -1,5 +1,7 @@
 """rt-control's flags for its remote listener."""
 
+import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -45,20 +47,29 @@ class Listener:
             self.remote_jog_calibration_max_age_ns,
         )
 
-    def flags(self) -> list[str]:
+    def flags(self, others: Sequence[str] = ()) -> list[str]:
+        """`others` are rt-control's further flags, which must not shut every client out."""
         if self.remote_listen is None:
             if self.remote_pki:
                 raise Failure("--remote-pki needs --remote-listen HOST:PORT")
             return []
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        for name in "--pair-id", "--remote-ca":
+            parser.add_argument(name, nargs="?")
+        given, _ = parser.parse_known_args(others)
         flags = [f"--remote-listen={self.remote_listen}", *self.jog_flags()]
         if not self.remote_pki:
-            return flags
+            if given.remote_ca:
+                return flags
+            raise Failure("--remote-listen needs --remote-pki, a folder from 'rtctl pki init'")
         from servocell.pki import Folder
 
         folder = Folder(self.remote_pki)
+        if given.pair_id not in (None, pair := folder.pair()):
+            raise Failure(f"--pair-id is {given.pair_id!r}, but the certificates are for {pair!r}")
         return [
             *flags,
-            f"--pair-id={folder.pair()}",
+            f"--pair-id={pair}",
             f"--remote-ca={folder.ca}",
             f"--remote-cert={folder.server}",
             f"--remote-key={folder.server_key}",

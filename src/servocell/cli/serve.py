@@ -56,7 +56,7 @@ def up(
 
     if backend not in (None, "simulation", "live"):
         raise Failure(f"--backend {backend}: 'rtctl up' has the backends 'simulation' and 'live'")
-    control_flags = *listener.flags(), *control_flags
+    control_flags = *listener.flags(control_flags), *control_flags
     compilation = load_machine(config, profiles)
     machine = compilation.machine
     live_flags, kind = None, "simulated cell"

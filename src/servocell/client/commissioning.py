@@ -13,7 +13,7 @@ from servocell.contract.wire import Fence
 
 _LAPSED = (
     "No input came in time, so the commissioning jog has ended and the axis is off. Call set() "
-    "more often, with 0 to stand still."
+    "more often, with 0 to stand still, or on a slow link give the jog a longer lifetime."
 )
 
 

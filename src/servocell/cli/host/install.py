@@ -55,11 +55,9 @@ class LiveCell:
             raise Failure(f"{self.config}: {problem}", Exit.INVALID)
         if not (interface := self.interface or machine.interface):
             raise Failure(f"{self.config} names no interface; give --interface")
-        remote = _remote(listener)
-        certified = pki.Folder(remote.pki).pair() if remote else None
-        pair_id = (certified or "cell-a") if self.pair_id is None else self.pair_id
-        if certified not in (None, pair_id):
-            raise Failure(f"--pair-id is {pair_id!r}, but the certificates are for {certified!r}")
+        remote = _remote(listener, self.pair_id)
+        if (pair_id := self.pair_id) is None:
+            pair_id = pki.Folder(remote.pki).pair() if remote else "cell-a"
         return compilation, units.Deployment(
             machine.configuration_sha256,
             interface,
@@ -70,14 +68,14 @@ class LiveCell:
         )
 
 
-def _remote(listener: Listener) -> units.Remote | None:
-    if not listener.remote_pki:
-        if listener.remote_listen is not None:
-            raise Failure("--remote-listen needs --remote-pki, a folder from 'rtctl pki init'")
+def _remote(listener: Listener, pair_id: str | None) -> units.Remote | None:
+    if not listener.remote_pki and listener.remote_listen is None:
         return None
-    folder = listener.remote_pki.resolve()
     listen = listener.remote_listen or os.environ.get(_LISTEN_VARIABLE) or _LOOPBACK
-    flags = changed(listener, remote_listen=listen, remote_pki=folder).flags()
+    folder = listener.remote_pki and listener.remote_pki.resolve()
+    named = [] if pair_id is None else [f"--pair-id={pair_id}"]
+    flags = changed(listener, remote_listen=listen, remote_pki=folder).flags(named)
+    assert folder
     settings = RemoteSettings(listen, jog_drift_ppb=listener.remote_jog_drift_ppb)
     try:
         settings.budget()
