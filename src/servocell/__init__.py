@@ -13,11 +13,14 @@ _HOMES = {
     "Robot": "client.robot",
     "Move": "client.move",
     "Jog": "client.jog",
+    "Stream": "client.stream",
     "CommissioningJog": "client.commissioning",
     "Api": "client.api",
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
+    "Signals": "contract.signals",
+    "thin": "contract.signals",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -48,11 +51,14 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
+    from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment
     from servocell.contract.rdt import read_program as read_program
     from servocell.contract.rdt import write_program as write_program
+    from servocell.contract.signals import Signals as Signals
+    from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
 else:
     __all__ = list(_HOMES)

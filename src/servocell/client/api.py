@@ -37,9 +37,17 @@ _LONG_OPERATIONS_S = {
     "restore_anchor": _LONG_TIMEOUT_S,
     "prepare_trajectory": _LONG_TIMEOUT_S,
 }
-_URGENT = {"stop", "halt"}
-_EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject"}
-_HARMLESS = {"stop", "halt", "release", "io_disarm", "recovery_status", "inject"}
+_URGENT = {"stop", "halt", "pause"}
+_EXTENSIONS = {
+    "set_outputs",
+    "begin_commissioning_jog",
+    "begin_stream",
+    "inject",
+    "set_speed",
+    "pause",
+    "resume",
+}
+_HARMLESS = {"stop", "halt", "pause", "release", "io_disarm", "recovery_status", "inject"}
 
 
 class Api:
@@ -240,12 +248,12 @@ class Api:
         deadline_ns: int,
         clock_incarnation: str,
         *,
-        commissioning: bool = False,
+        kind: wire.JogKind = wire.JogKind.VELOCITY,
         request_id: str | None = None,
     ) -> Response[None]:
         """The response's `handle` is the jog generation."""
         return self.command(
-            "begin_commissioning_jog" if commissioning else "begin_jog",
+            kind.value,
             fence,
             request_id,
             axis_mask=axis_mask,
@@ -338,6 +346,17 @@ class Api:
         self, fence: Fence, identity: Identity, *, request_id: str | None = None
     ) -> Response[None]:
         return self.command("start_program", fence, request_id, identity=identity)
+
+    def set_speed(
+        self, fence: Fence, speed: float, *, request_id: str | None = None
+    ) -> Response[None]:
+        return self.command("set_speed", fence, request_id, speed=speed)
+
+    def pause(self, fence: Fence, *, request_id: str | None = None) -> Response[None]:
+        return self.command("pause", fence, request_id)
+
+    def resume(self, fence: Fence, *, request_id: str | None = None) -> Response[None]:
+        return self.command("resume", fence, request_id)
 
     def command(
         self, /, operation: str, fence: Fence | None, request_id: str | None = None, **fields: Any

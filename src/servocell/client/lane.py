@@ -11,7 +11,14 @@ from servocell.client.link import now_ns, probe
 from servocell.client.session import Session
 from servocell.client.transport import UnixEndpoint, connect_unix
 from servocell.contract.jog import JOG_SOCKET_NAME, JogFrame
-from servocell.contract.wire import Fence
+from servocell.contract.wire import Fence, JogKind
+from servocell.contract.wire.remote import COMMISSIONING_JOG_PATH, JOG_PATH, STREAM_PATH
+
+_PATHS = {
+    JogKind.VELOCITY: JOG_PATH,
+    JogKind.COMMISSIONING: COMMISSIONING_JOG_PATH,
+    JogKind.STREAM: STREAM_PATH,
+}
 
 
 class Lane(Protocol):
@@ -38,22 +45,14 @@ class FrameSender(Protocol):
     def close(self) -> None: ...
 
 
-def lane_opener(session: Session, commissioning: bool) -> Callable[[Fence, int], Lane]:
+def lane_opener(session: Session, kind: JogKind) -> Callable[[Fence, int], Lane]:
     """Does all that can be done before the first input. The result takes an axis mask."""
     if session.api.endpoint.local:
         clock = HostClock(session.api)
-        return lambda fence, mask: LocalLane(session, clock, fence, mask, commissioning)
-    from servocell.client.remote_lane import RemoteLane, begin
+        return lambda fence, mask: LocalLane(session, clock, fence, mask, kind)
+    from servocell.client.remote_lane import begin
 
-    if not commissioning:
-        return lambda fence, mask: begin(session.api, fence, mask)
-
-    def begin_and_join(fence: Fence, mask: int) -> Lane:
-        # The WebSocket's own Begin is for an ordinary jog alone.
-        begun = LocalLane(session, HostClock(session.api), fence, mask, commissioning)
-        return RemoteLane(session.api, fence, generation=begun.generation)
-
-    return begin_and_join
+    return lambda fence, mask: begin(session.api, fence, mask, _PATHS[kind])
 
 
 def frame_sender(api: Api) -> FrameSender:
@@ -79,7 +78,7 @@ class LocalLane:
     rejection: tuple[int, Refused] | None = None
 
     def __init__(
-        self, session: Session, clock: HostClock, fence: Fence, mask: int, commissioning: bool
+        self, session: Session, clock: HostClock, fence: Fence, mask: int, kind: JogKind
     ) -> None:
         self._session = session
         self._offset_ns = clock.offset_ns
@@ -88,7 +87,7 @@ class LocalLane:
         latest_ns = self.began_ns + session.description.max_jog_input_age_ns
         times = self._host_times(self.began_ns, latest_ns)
         self.generation = session.api.begin_jog(
-            fence, mask, *times, clock.incarnation, commissioning=commissioning
+            fence, mask, *times, clock.incarnation, kind=kind
         ).handle
 
     def send(self, frame: JogFrame, origin_ns: int, deadline_ns: int) -> None:

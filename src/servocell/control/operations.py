@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from servocell.contract import wire
+from servocell.contract.codes import Op
 from servocell.contract.wire import CapabilityState
 from servocell.control import commands, description, recovery, status, transfers
 from servocell.control.adapter import Adapter
@@ -291,6 +292,27 @@ OPERATIONS = (
         ("axis_mask", "source_origin_host_ns", "deadline_host_ns", "clock_incarnation"),
         extension=True,
     ),
+    Operation(
+        "begin_stream",
+        "Open a jog whose frames are 352 bytes long and carry target positions.",
+        lambda adapter, request: _handle(adapter.jog.begin(request, Op.BEGIN_STREAM)),
+        ("axis_mask", "source_origin_host_ns", "deadline_host_ns", "clock_incarnation"),
+        extension=True,
+    ),
+    Operation(
+        "set_speed",
+        "Play trajectories and programs at a fraction of their pace, for the rest of the session.",
+        commands.set_speed,
+        ("speed",),
+        extension=True,
+    ),
+    Operation(
+        "pause",
+        "Bring the running plan to rest on its path, or hold the next one at its start.",
+        commands.pause,
+        extension=True,
+    ),
+    Operation("resume", "End a pause.", commands.resume, extension=True),
     Operation(
         "inject",
         "Inject a fault. Only a simulated cell has this.",

@@ -3,9 +3,9 @@
 import functools
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate
+from typing import Any, Concatenate, TypeVar
 
-from servocell.client import jog, move, robot
+from servocell.client import commissioning, jog, move, robot, steering, stream
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -19,9 +19,11 @@ from servocell.client.aio.calls import (
     interruptible,
     reading,
 )
-from servocell.client.axes import Axes, PerAxis, Selection, Vector
+from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
+
+S = TypeVar("S", bound=steering.Steering)
 
 
 async def _moving(owner: robot.Robot, work: Callable[[], T]) -> T:
@@ -46,13 +48,21 @@ class Move(Twin[move.Move]):
         await _moving(self._owner, lambda: self.blocking.wait(timeout))
 
 
-class Jog(Twin[jog.Jog], AsyncClosing):
+class _Steering(Twin[S], AsyncClosing):
     """Use it from one task."""
 
-    def __init__(self, blocking: jog.Jog, owner: robot.Robot) -> None:
+    def __init__(self, blocking: S, owner: robot.Robot) -> None:
         super().__init__(blocking)
         self._owner = owner
 
+    async def confirm(self) -> bool:
+        return await _moving(self._owner, self.blocking.confirm)
+
+    async def close(self) -> None:
+        await finish(self.blocking.close)
+
+
+class Jog(_Steering[jog.Jog]):
     @property
     def scale(self) -> float:
         return self.blocking.scale
@@ -64,11 +74,37 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
 
-    async def confirm(self) -> bool:
-        return await _moving(self._owner, self.blocking.confirm)
 
-    async def close(self) -> None:
-        await finish(self.blocking.close)
+class Stream(_Steering[stream.Stream]):
+    def set(
+        self,
+        position: PerAxis,
+        velocity: PerAxis | None = None,
+        *,
+        lifetime: float | None = None,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        """The target is timed from this call, however late the loop gets round to it."""
+        moment = time.perf_counter() if captured is None else captured
+        return _moving(
+            self._owner,
+            lambda: self.blocking.set(position, velocity, lifetime=lifetime, captured=moment),
+        )
+
+
+class CommissioningJog(Jog):
+    blocking: commissioning.CommissioningJog
+
+    @property
+    def max_velocity(self) -> float:
+        return self.blocking.max_velocity
+
+    @property
+    def distance(self) -> float:
+        return self.blocking.distance
+
+    async def moved(self) -> float:
+        return await abandon(lambda: self.blocking.moved)
 
 
 def _launching(
@@ -92,6 +128,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     move_to = _launching(robot.Robot.move_to)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
+    set_speed = commanding(robot.Robot.set_speed)
+    pause = commanding(robot.Robot.pause)
+    resume = commanding(robot.Robot.resume)
     recovery_status = reading(robot.Robot.recovery_status)
     reset_fault = commanding(robot.Robot.reset_fault)
     io_arm = commanding(robot.Robot.io_arm)
@@ -117,6 +156,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
 
+    async def speed(self) -> float:
+        return await abandon(lambda: self.blocking.speed)
+
+    async def paused(self) -> bool:
+        return await abandon(lambda: self.blocking.paused)
+
     async def home(self, axes: Selection = None, rezero: bool = False) -> dict[str, HomeOutcome]:
         return await _moving(self.blocking, lambda: self.blocking.home(axes, rezero))
 
@@ -126,3 +171,14 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
+
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Stream]:
+        owner = self.blocking
+        return Opening(lambda: interrupt(lambda: Stream(owner.stream(axes, lifetime), owner)))
+
+    def commissioning_jog(
+        self, axis: Axis, lifetime: float | None = None
+    ) -> Opening[CommissioningJog]:
+        owner = self.blocking
+        make = functools.partial(owner.commissioning_jog, axis, lifetime)
+        return Opening(lambda: interrupt(lambda: CommissioningJog(make(), owner)))

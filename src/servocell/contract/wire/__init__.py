@@ -66,6 +66,7 @@ from servocell.contract.wire.ext import (
     ExtRequest,
     LatchedFault,
     Owner,
+    Playback,
     PowerRemoval,
     encode_explanation,
 )
@@ -74,6 +75,7 @@ from servocell.contract.wire.jog import (
     JOG_REASON_SLOTS,
     JogIngressObservation,
     JogIngressRefusal,
+    JogKind,
     JogObservation,
     LocalJogClock,
 )
@@ -171,6 +173,7 @@ __all__ = [
     "JogEvent",
     "JogIngressObservation",
     "JogIngressRefusal",
+    "JogKind",
     "JogObservation",
     "LatchedFault",
     "LocalJogClock",
@@ -180,6 +183,7 @@ __all__ = [
     "NativeStatus",
     "Owner",
     "PlanCursor",
+    "Playback",
     "Point",
     "PowerRemoval",
     "ProcessMarker",

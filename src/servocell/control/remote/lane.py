@@ -9,8 +9,8 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import WSCloseCode, web
 
-from servocell.contract.codes import JogReason
-from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
+from servocell.contract.codes import JogReason, Op
+from servocell.contract.jog import JogFrame, read_frame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     EXPLANATION_HEADER,
@@ -21,7 +21,10 @@ from servocell.contract.wire import (
 )
 from servocell.contract.wire.base import MAX_UINT64
 from servocell.contract.wire.remote import (
+    COMMISSIONING_JOG_PATH,
+    JOG_PATH,
     NATIVE_REJECTED_PREFIX,
+    STREAM_PATH,
     Begin,
     Begun,
     Calibrate,
@@ -37,6 +40,11 @@ from servocell.control.remote.clock import Budget, SourceClock
 from servocell.control.remote.websocket import CLOSE_CODES, Opcode, WebSocket, acceptance
 
 SETUP_IDLE_S = 5
+BEGINS = {
+    JOG_PATH: Op.BEGIN_JOG,
+    COMMISSIONING_JOG_PATH: Op.BEGIN_COMMISSIONING_JOG,
+    STREAM_PATH: Op.BEGIN_STREAM,
+}
 
 _MALFORMED = Reason.JOG_CLOCK_INVALID_BUDGET_OR_EXCHANGE
 _INCARNATION = re.compile("(?!0{32})[0-9a-fA-F]{32}")
@@ -105,7 +113,8 @@ class RemoteLane:
             socket.close(WSCloseCode.POLICY_VIOLATION)
             return response
         on_open()
-        sender = _Sender(adapter, socket, session, fence, jog_generation, self._budget)
+        kind = BEGINS[request.path]
+        sender = _Sender(adapter, socket, session, fence, kind, jog_generation, self._budget)
         self._socket = socket
         try:
             await sender.listen()
@@ -141,12 +150,14 @@ class _Sender:
         socket: WebSocket,
         session: Session,
         fence: Fence,
+        kind: Op,
         jog_generation: int,
         budget: Budget,
     ) -> None:
         self._adapter = adapter
         self._socket = socket
         self._fence = fence
+        self._kind = kind
         self._jog_generation = jog_generation
         self._session = session
         self._ceiling_ns = adapter.core.machine.max_jog_input_age_ns
@@ -249,7 +260,7 @@ class _Sender:
             deadline_host_ns=min(received_ns + self._ceiling_ns, self._session.deadline_ns),
             clock_incarnation=self._adapter.incarnation,
         )
-        self._jog_generation = await self._adapter.jog.begin(request)
+        self._jog_generation = await self._adapter.jog.begin(request, self._kind)
         self._streaming = True
         return Begun(message.seq, self._jog_generation)
 
@@ -261,7 +272,7 @@ class _Sender:
 
     def _take_frame(self, data: bytes) -> None:
         jog, core = self._adapter.jog, self._adapter.core
-        frame = JogFrame.from_buffer_copy(data) if len(data) == JOG_FRAME_BYTES else None
+        frame = read_frame(data)
         sequence = frame.source_sequence if frame else 0
         if not jog.is_open(self._jog_generation):
             self._dismiss(sequence, Reason.JOG_SESSION_STALE)
