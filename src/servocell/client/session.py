@@ -29,7 +29,7 @@ class Session:
     ) -> None:
         self.api = api
         self.description = description
-        self.axes = Axes(description.axes)
+        self.axes = Axes(description.axes, api.describe_ext().axes)
         self.simulated = description.backend == SIMULATION
         self.lease = Lease(api, controller, binding, lease_ms)
         self._speed = 1.0
@@ -100,9 +100,13 @@ class Session:
 
     def wait_for_standstill(self) -> Glance:
         """Returns at once if no axis has power."""
-        braking = [axis.max_velocity / axis.jog_acceleration for axis in self.description.axes]
+        described = self.description.axes
+        braking = [axis.max_velocity / axis.jog_acceleration for axis in described]
         braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
-        timeout = 2 * max(braking) + _SETTLING_S  # a Halt on the path may take twice as long
+        hardest = np.maximum(self.axes.max_acceleration, [a.jog_acceleration for a in described])
+        rise_s = float(np.max(hardest / self.axes.jog_jerk))
+        # A Halt on the path may take twice as long, and a jog may have to undo its acceleration.
+        timeout = 2 * max(braking) + 4 * rise_s + _SETTLING_S
         standstill = Standstill(self.axes)
         for status in self.watch(timeout):
             if not status.core.axis_enable_mask:

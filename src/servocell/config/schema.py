@@ -14,6 +14,7 @@ from servocell.config.compiled import (
     BusBringup,
     Dumps,
     ExternalEnable,
+    HomeMs,
     Mode,
     Polarity,
     Signal,
@@ -61,6 +62,7 @@ class Limits(Value):
     max: Position | None = None
     max_velocity: Positive | None = None
     jog_acceleration: Positive | None = None
+    stream_tolerance: Positive | None = None
     max_target_lead: Positive | None = None
     following_error: Positive | None = None
     following_error_timeout_ms: Annotated[int, Meta(ge=1, le=1000)] | None = None
@@ -114,11 +116,13 @@ class AxisTable(Value):
     homing_search_speed_raw: Natural32 | None = None
     homing_zero_speed_raw: Natural32 | None = None
     homing_acceleration_raw: Natural32 | None = None
+    homing_timeout_ms: HomeMs | None = None
     require_home: bool | None = None
     home_position: Position | None = None
     encoder_battery: Literal["present", "absent"] | None = None
     limits: Limits = field(default_factory=Limits)
     max_acceleration: Positive | None = None
+    max_jerk: Positive | None = None
     brake: BrakeTable = field(default_factory=BrakeTable)
     brake_override: BrakeOverride | None = None
     startup: dict[str, int] = field(default_factory=dict)

@@ -117,7 +117,7 @@ def _activity(head: Head, record: np.void | NDArray[np.void]) -> str:
     if record["active_mode"] == MotionMode.TRAJECTORY:
         return f"running trajectory {record['active_traj_id']}"
     if record["active_mode"] == MotionMode.JOG:
-        stopping = "stopping a jog of" if record["jog_ramping"] else "jogging"
+        stopping = "ending a jog or stream of" if record["jog_ramping"] else "jogging or streaming"
         return f"{stopping} {axis_names(head, int(record['jog_axis_mask']))}"
     if homing := int(record["service_mode_axis_mask"]):
         return f"homing {axis_names(head, homing)}"

@@ -5,7 +5,7 @@ const COLOURS = [
   "#3b82f6", "#f59e0b", "#10b981", "#ec4899", "#8b5cf6", "#06b6d4", "#84cc16", "#b4693c",
   "#7c8aa0", "#6366f1", "#f97316", "#14b8a6", "#d946ef", "#a3a324", "#0284c7", "#be5b7a",
 ];
-const PANEL_PX = 140, TITLE_PX = 36, FLAG_PX = 17, FOOT_PX = 46, MAX_LINES = 60;
+const PANEL_PX = 140, TITLE_PX = 36, FLAG_PX = 17, HEAD_PX = 28, FOOT_PX = 46, MAX_LINES = 60;
 
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 // Plotly reads tags and entities in every label.
@@ -40,7 +40,8 @@ function panels() {
     { title: "Following error", about: unit.join(", "), lines: lines("following_error"),
       bounds: only ? [-only.following_error, only.following_error] : [], bound: "bound" },
     { title: "Velocity", about: unit.map((u) => `${u}/s`).join(", "), lines: lines("velocity") },
-    { title: "Torque", about: "of rated", lines: lines("torque"), format: ".1~%" },
+    { title: "Torque", about: "of rated", lines: lines("torque"), format: ".1~%",
+      bounds: shown.includes(culprit) && data.torque_bound ? [-data.torque_bound, data.torque_bound] : [], bound: "bound" },
     { title: "Cycle", about: "µs; lateness in grey, work in blue", lines: timing, height: 80, format: ",.4~r" },
   ].filter((panel) => panel.lines.some(([, { y }]) => y.some(Number.isFinite)));
 }
@@ -86,9 +87,9 @@ function draw() {
   all.splice(-1, 0, state);
   const height = all.reduce((sum, panel) => sum + (panel.height ?? PANEL_PX) + TITLE_PX, 0);
   const grid = { gridcolor: theme("line"), zerolinecolor: theme("line") };
-  const traces = [];
+  const traces = [{ x: [], y: [], xaxis: "x2" }];
   const layout = {
-    height: height + FOOT_PX, margin: { l: 80, r: 24, t: 0, b: FOOT_PX }, showlegend: false,
+    height: height + HEAD_PX + FOOT_PX, margin: { l: 70, r: 16, t: HEAD_PX, b: FOOT_PX }, showlegend: false,
     paper_bgcolor: theme("card"), plot_bgcolor: theme("card"), hovermode: "x unified",
     font: { family: "system-ui, sans-serif", size: 11, color: theme("faint") },
     hoverlabel: { bgcolor: theme("card"), bordercolor: theme("line"), font: { color: theme("text") }, namelength: -1 },
@@ -97,6 +98,8 @@ function draw() {
       title: { text: `time since ${data.origin || "the start"}`, standoff: 6 },
       showspikes: true, spikemode: "across", spikethickness: 1, spikedash: "solid", spikecolor: theme("faint"),
     },
+    // The same scale again at the top, since the page is taller than a screen.
+    xaxis2: { matches: "x", overlaying: "x", side: "top", anchor: "free", position: 1, ticksuffix: " s", showgrid: false, zeroline: false },
     shapes: [], annotations: [],
   };
   let top = height;
@@ -105,7 +108,8 @@ function draw() {
     top -= TITLE_PX;
     const bottom = top - (panel.height ?? PANEL_PX);
     const axis = layout[`yaxis${number}`] = {
-      ...grid, domain: [bottom / height, top / height], fixedrange: true, automargin: true, nticks: 6,
+      ...grid, domain: [bottom / height, top / height], fixedrange: true, automargin: true,
+      nticks: 6, ticklabelstandoff: 6,
       range: extent(panel), tickformat: panel.format ?? ".6~g", hoverformat: panel.format ?? ".6~g",
     };
     layout.annotations.push({
@@ -118,7 +122,7 @@ function draw() {
     }
     for (const y of (panel.bounds ?? []).filter((y) => axis.range[0] < y && y < axis.range[1])) {
       const line = { color: theme("bad"), width: 1, dash: "dash" };
-      const label = { text: `${panel.bound} ${+y.toPrecision(5)}`, textposition: "start", font: { color: theme("bad") }, yanchor: "top" };
+      const label = { text: panel.bound, textposition: "end", xanchor: "right", yanchor: "bottom", font: { color: theme("bad") } };
       layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, yref: yaxis, y0: y, y1: y, line, label });
     }
     if (panel === state) {
@@ -171,7 +175,7 @@ for (const [time, kind, text] of data.notes) {
 
 draw().then(() => {
   chart.on("plotly_relayout", (change) => {
-    if (!Object.keys(change).some((key) => key.startsWith("xaxis.range"))) return;
+    if (!Object.keys(change).some((key) => /^xaxis2?\.range/.test(key))) return;
     range = [...chart.layout.xaxis.range];
     draw();
   });

@@ -41,11 +41,13 @@ def page(recording: Recording, start_ns: int, end_ns: int | None) -> str:
     first_ns = max(start_ns, recording.start_ns)
     last_ns = recording.end_ns if end_ns is None else min(end_ns, recording.end_ns)
     head, account, origin_ns = recording.head, recording.explain(), recording.origin_ns
+    incident = account.incident
     curves = _curves(recording, first_ns, last_ns)
     data = {
         "axes": head.axes,
-        "culprit": account.incident.axis if account.incident else "",
-        "origin": "the incident" if account.incident else "the mark" if head.trigger_ns else "",
+        "culprit": incident.axis if incident else "",
+        "torque_bound": incident.bound / 1000 if incident and incident.unit == "‰" else 0,
+        "origin": "the incident" if incident else "the mark" if head.trigger_ns else "",
         "range": [(first_ns - origin_ns) / 1e9, (last_ns - origin_ns) / 1e9],
         "flags": _flag_names(head),
         "curves": curves,
@@ -54,7 +56,7 @@ def page(recording: Recording, start_ns: int, end_ns: int | None) -> str:
     parts = {
         "title": escape(recording.path.name.encode(errors="replace").decode()),
         "backend": "simulated" if head.simulated else "live",
-        "verdict": "incident" if account.incident else "calm",
+        "verdict": "incident" if incident else "calm",
         "headline": escape(account.headline),
         "facts": _facts(account),
         # With no "<" left in it, no text in the data can end its script element.

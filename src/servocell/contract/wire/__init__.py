@@ -75,6 +75,7 @@ from servocell.contract.wire.jog import (
     JOG_REASON_SLOTS,
     JogIngressObservation,
     JogIngressRefusal,
+    JogKind,
     JogObservation,
     LocalJogClock,
 )
@@ -175,6 +176,7 @@ __all__ = [
     "JogEvent",
     "JogIngressObservation",
     "JogIngressRefusal",
+    "JogKind",
     "JogObservation",
     "LatchedFault",
     "LocalJogClock",
