@@ -72,3 +72,11 @@ def test_a_slow_slave_is_waited_for_and_a_copied_acknowledgement_is_no_error(mon
         at.setattr(time, "monotonic", lambda: now() + len(looks))
         with Segment(bus.net.master) as segment:
             assert [str(each.status) for each in segment.slaves] == ["PREOP", "PREOP"]
+
+
+@pytest.mark.parametrize(("at", "byte", "name"), [(0x80, 11, ""), (0x86, 0xC7, "Çoupler")])
+def test_a_name_may_be_missing_or_in_latin_1(at, byte, name):
+    with slaves(document(1, bus={"unused_slaves": [COUPLER]})) as bus:
+        bus.emulator.chain.slaves[1].eeprom[at] = byte  # the first category's kind; a first letter
+        with Segment(bus.net.master) as segment:
+            assert segment.slaves[1].name == name

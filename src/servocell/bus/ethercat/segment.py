@@ -29,6 +29,7 @@ _INIT_TIMEOUT_US = 5_000_000
 _PREOP_TIMEOUT_S, _PREOP_REFUSAL_S = 10.0, 1.0
 _UPLOAD_TIMEOUT_US, _DOWNLOAD_TIMEOUT_US = 2_000_000, 5_000_000  # A write may wait for flash.
 _SOEM_HEADER = b"\xff" * 6 + b"\x01" * 6 + ETHERNET_HEADER[-2:]
+_SOEM_NO_NAME = "? M:"
 _MAX_OBJECT_BYTES = 1 << 16
 _HAS_DC = 0x04
 _REPLY_STATUS, _MAILBOX_FULL = Register.SYNC_MANAGER + 8 + 5, 0x08
@@ -193,7 +194,7 @@ class Segment:
             position,
             identity,
             self.port.status(position),
-            "".join(filter(str.isprintable, name)),
+            "" if name.startswith(_SOEM_NO_NAME) else "".join(filter(str.isprintable, name)),
             sii.has_coe,
             self._has_clock(position),
             sii.default_bytes(OUTPUTS),
