@@ -157,3 +157,26 @@ async def test_stop_takes_power_at_once_and_leaves_no_acceleration_behind():
         await rig.link.stop()
         assert rig.cell.motion.mode == MotionMode.IDLE and not rig.cell.enable_mask
         assert not any(each.acceleration or each.velocity for each in rig.axes)
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_streams_and_jogs_by_turns_with_stalls_trip_no_guard(seed):
+    random = np.random.default_rng(seed)
+    reach = random.uniform(0.02, 0.3, 3)
+    axes = [
+        limited(V, 20.0, float(random.uniform(20, 2000)), r, max_target_lead=0.1)
+        for r in reach.tolist()
+    ]
+    async with powered(machine(*axes, cycle_ns=int(random.choice([MS, 4 * MS])))) as rig:
+        since = rig.cell.cycle
+        for number in range(400):
+            if number % 10 == 0:
+                target = np.clip(random.normal(0, 1, 3), -1, 1) * reach
+                velocity = random.normal(0, 1, 3) * random.choice([0, 0.1, 5], 3)
+            if not rig.cell.motion.mode:
+                await (begin(rig) if rig.cell.jog.generation % 2 else rig.begin_jog())
+            rig.jog_input(velocity, position=tuple(target if rig.cell.jog.has_input else rig.held))
+            rig.core.stall(random.choice([0, 0, 0.0004, 0.015]))
+            await asyncio.sleep(0.15 if number % 80 == 79 else 0.02)
+        assert not rig.faults and rig.cell.armed and rig.cell.jog.generation > 3
+        assert 0.99 < (abs(rig.targets(since)) / (reach + COUNT / 2)).max() <= 1

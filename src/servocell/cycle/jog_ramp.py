@@ -75,8 +75,10 @@ def _propose_toward(cell: Cell, scale: float, seconds: float) -> bool:
     shares = _shares(cell, scale)
     for axis in cell.axes[: cell.axis_count]:
         wanted = axis.request * scale
-        step = after(state_of(axis), wanted, _effort(cell, axis, wanted, shares), seconds)
-        axis.next_position, axis.next_velocity, axis.next_acceleration = step
+        axis.next_position = axis.position + wanted * seconds
+        if _task(cell, axis, wanted) != 0:
+            step = after(state_of(axis), wanted, _effort(cell, axis, wanted, shares), seconds)
+            axis.next_position, axis.next_velocity, axis.next_acceleration = step
     return wants_motion
 
 
@@ -84,10 +86,13 @@ def _propose_toward(cell: Cell, scale: float, seconds: float) -> bool:
 def _take_if_safe(cell: Cell) -> bool:
     """A step is taken only together with a stop from it that stays inside the travel."""
     shares = _shares(cell, 0.0)
+    longest_s = 1 / shares.acceleration + 3 * cell.jog.rise_s
     for axis in cell.axes[: cell.axis_count]:
         step = State(axis.next_position, axis.next_velocity, axis.next_acceleration)
-        braking = _effort(cell, axis, 0.0, shares)
-        if not stops_inside(axis, limits_in_force(cell, axis), step, braking):
+        limits, braking = limits_in_force(cell, axis), _effort(cell, axis, 0.0, shares)
+        room = min(limits.max_position - step.position, step.position - limits.min_position)
+        near = room < _task(cell, axis, 0.0) * longest_s + one_count(axis)  # a cheap, wide bound
+        if near and not stops_inside(axis, limits, step, braking):
             return False
         axis.next_braking, axis.next_braking_jerk = braking
     for axis in cell.axes[: cell.axis_count]:
