@@ -16,6 +16,8 @@ _HOMES = {
     "CommissioningJog": "client.commissioning",
     "Api": "client.api",
     "Axes": "client.axes",
+    "Pose": "client.cartesian.pose",
+    "Kinematics": "client.cartesian.kinematics",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
     "Signals": "contract.signals",
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
     from servocell import aio as aio
     from servocell.client.api import Api as Api
     from servocell.client.axes import Axes as Axes
+    from servocell.client.cartesian.kinematics import Kinematics as Kinematics
+    from servocell.client.cartesian.pose import Pose as Pose
     from servocell.client.cell import Cell as Cell
     from servocell.client.cell import connect as connect
     from servocell.client.commissioning import CommissioningJog as CommissioningJog

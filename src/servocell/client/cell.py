@@ -24,6 +24,8 @@ from servocell.contract.wire.ext import Diagnostics
 
 if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
     from servocell.client.axes import Axes, Vector
+    from servocell.client.cartesian.kinematics import Kinematics
+    from servocell.client.cartesian.pose import Pose
     from servocell.client.robot import Robot
     from servocell.client.telemetry import TelemetryBatch
     from servocell.contract.signals import Signals
@@ -110,6 +112,18 @@ class Cell(Closing):
     def position(self) -> Vector:
         """The measured position of every axis, in rad or m."""
         return self.api.glance().position
+
+    def kinematics(
+        self, link: str | None = None, offset: Pose | None = None, position_only: bool = False
+    ) -> Kinematics:
+        """From the cell's URDF, for a tool at `offset` from a link: by default the arm's end.
+
+        With `position_only`, moves and jogs let the tool turn as it may, which an arm of fewer
+        than six axes often needs.
+        """
+        from servocell.client.cartesian.kinematics import load_kinematics
+
+        return load_kinematics(self.api, self.axes, link, offset, position_only)
 
     def events(self, after: int = 0) -> list[wire.Event]:
         """All events since the one with the sequence `after`.

@@ -5,11 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from servocell.client.axes import Vector
+from servocell.client.cartesian.line import Line
+from servocell.client.cartesian.pose import Pose
 from servocell.client.errors import Error, Refused, TransportError
 from servocell.client.move import Move
 from servocell.client.outputs import Outputs
+from servocell.client.paths.shape import through
+from servocell.client.paths.timing import time_path
+from servocell.client.paths.waypoints import Waypoints, rows_from
 from servocell.client.planning import plan_move
 from servocell.client.replies import data_of
 from servocell.client.session import Session
@@ -37,10 +43,28 @@ class Launch:
 
     def move(self, target: Vector, mask: int, speed: float | None) -> Move:
         axes = self._session.axes
-        if speed is None:
-            speed = 1.0 if self._session.simulated else LIVE_SPEED
         target = axes.holding(target, mask, self.start)
-        return self._upload(plan_move(axes, self.start, target, mask, speed))
+        return self._upload(plan_move(axes, self.start, target, mask, self._speed(speed)))
+
+    def through(self, waypoints: Waypoints, speed: float | None) -> Move:
+        axes = self._session.axes
+        rows, mask = rows_from(axes, self.start, waypoints)
+        if len(rows) == 2:
+            return self.move(rows[-1], mask, speed)
+        return self._upload(time_path(axes, through(axes, rows), mask, self._speed(speed)))
+
+    def linear(self, goal: Pose | ArrayLike, speed: float | None, velocity: float | None) -> Move:
+        if velocity is not None and not velocity > 0:
+            raise ValueError(f"velocity is the tool's, in m/s above 0, not {velocity!r}.")
+        kinematics = self._session.kinematics
+        if not isinstance(goal, Pose):
+            goal = Pose(goal, kinematics.pose(self.start).rotation)
+        line = Line(kinematics, self.start, goal)
+        if not (path := line.path()):
+            return self.move(self.start, kinematics.mask, speed)
+        pace = velocity / line.length if velocity and line.length else np.inf
+        timed = time_path(kinematics.axes, path, kinematics.mask, self._speed(speed), pace)
+        return self._upload(timed)
 
     def trajectory(self, trajectory: Trajectory) -> Move:
         self._close_gap(trajectory.positions[0], trajectory.mask)
@@ -65,6 +89,10 @@ class Launch:
             return self._start(
                 lambda: api.start_program(fence, program.identity), dense.time_ns[-1]
             )
+
+    def _speed(self, speed: float | None) -> float:
+        default = 1.0 if self._session.simulated else LIVE_SPEED
+        return default if speed is None else speed
 
     def _close_gap(self, first: Vector, mask: int) -> None:
         """A first point that is off the held target would latch a fault.

@@ -9,9 +9,14 @@ from servocell.client.trajectory import Trajectory, check_travel
 
 MIN_SPEED = 1e-4
 JERK_TIME_S = 0.05  # from no acceleration to the most, since Describe has no jerk limit
-_HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
+HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
 _MIN_KNOT_GAP_NS = 10_000  # over less, rounding in the positions would show as velocity
 _MIN_DISTANCE = 1e-9
+
+
+def check_speed(speed: float) -> None:
+    if not MIN_SPEED <= speed <= 1:
+        raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
 
 
 def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float) -> Trajectory:
@@ -20,8 +25,7 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     Jerk is constant within each of Ruckig's phases, so the core's cubics between the phase
     boundaries are the planned curve itself.
     """
-    if not MIN_SPEED <= speed <= 1:
-        raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
+    check_speed(speed)
     ends = np.stack([start, target])
     check_travel(axes, ends)
     distance = float(np.abs(target - start).max())
@@ -30,8 +34,8 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     direction = (target - start) / distance
     time_ns, travelled, velocity = _profile(
         distance,
-        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_velocity)),
-        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_acceleration)),
+        HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_velocity)),
+        HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_acceleration)),
     )
     positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
     positions[-1] = target

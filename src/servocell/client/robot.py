@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from servocell.client import homing
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
+from servocell.client.cartesian.kinematics import Kinematics, load_kinematics
+from servocell.client.cartesian.pose import Pose
 from servocell.client.closing import Closing
 from servocell.client.commissioning import CommissioningJog
 from servocell.client.errors import Error, Refused
@@ -19,6 +21,7 @@ from servocell.client.jog import Jog
 from servocell.client.launch import Launch
 from servocell.client.move import Move
 from servocell.client.outputs import Outputs
+from servocell.client.paths.waypoints import Waypoints
 from servocell.client.replies import data_of
 from servocell.client.session import Session
 from servocell.client.trajectory import from_samples
@@ -83,6 +86,26 @@ class Robot(Closing):
         """Where each axis is told to be. The next motion starts from here."""
         return self._api.glance().target
 
+    # The tool
+
+    @property
+    def kinematics(self) -> Kinematics:
+        """Of the tool in use: the one that the URDF suggests, unless `set_tool` was called."""
+        return self._session.kinematics
+
+    @property
+    def pose(self) -> Pose:
+        """Where the tool is measured to be, in the frame of the URDF's root."""
+        return self.kinematics.pose(self.position)
+
+    def set_tool(
+        self, link: str | None = None, offset: Pose | None = None, position_only: bool = False
+    ) -> None:
+        """Choose what `pose`, `move_linear` and `set_twist` are about, as in `cell.kinematics`."""
+        self._session.kinematics = load_kinematics(
+            self._api, self.axes, link, offset, position_only
+        )
+
     # Home and power
 
     def home(self, axes: Selection = None, rezero: bool = False) -> dict[str, HomeOutcome]:
@@ -145,6 +168,31 @@ class Robot(Closing):
         """
         target, mask = self.axes.spread(position, "position")
         return self._launched(self._launch().move(target, mask, speed), wait)
+
+    def move_through(
+        self, waypoints: Waypoints, speed: float | None = None, wait: bool = True
+    ) -> Move:
+        """Move along a smooth path through the waypoints, and stop at the last.
+
+        Each is a position as for `move_to`; an axis that one leaves out stays where it was.
+        Between two waypoints no axis swings past either. `speed` is as for `move_to`.
+        """
+        return self._launched(self._launch().through(waypoints, speed), wait)
+
+    def move_linear(
+        self,
+        pose: Pose | ArrayLike,
+        speed: float | None = None,
+        wait: bool = True,
+        *,
+        velocity: float | None = None,
+    ) -> Move:
+        """Move the tool in a straight line to a Pose, or to (x, y, z) without turning it.
+
+        A line that cannot be followed to its end is refused before anything moves. `speed` is as
+        for `move_to`, and `velocity` also limits the tool, in m/s.
+        """
+        return self._launched(self._launch().linear(pose, speed, velocity), wait)
 
     def follow(
         self,

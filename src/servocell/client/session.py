@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 import numpy as np
 
 from servocell.client.api import SIMULATION, Api
 from servocell.client.axes import Axes, Vector
 from servocell.client.cancellation import checkpoint, pause
+from servocell.client.cartesian.kinematics import Kinematics, load_kinematics
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
 from servocell.client.glance import Glance
 from servocell.client.lease import Lease
@@ -35,6 +37,11 @@ class Session:
         self._speed = 1.0
         self.halts = 0  # changes with each Halt, so that motion still being set up can notice
         self._halt_numbers = itertools.count(1)
+
+    @cached_property
+    def kinematics(self) -> Kinematics:
+        """Of the tool in use."""
+        return load_kinematics(self.api, self.axes)
 
     def reacquire(self) -> None:
         grant = self.lease.grant

@@ -5,10 +5,11 @@ import math
 import tomllib
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
 from servocell.config.errors import Place, shown
+from servocell.contract.markup import EntityDeclared, parse_markup
 
 Document = dict[str, Any]
 
@@ -57,22 +58,13 @@ def parse_document(data: bytes, suffix: str, at: Place) -> Document:
 
 
 def parse_xml(data: bytes | str, at: Place) -> Element:
-    def refuse_entity(name: str, *_: object) -> None:
-        raise at.error(f"declares the XML entity {shown(name)}; write its text out instead")
-
-    # Without namespaces, as in ROS: simulator tags often use prefixes that nothing declares.
-    parser = expat.ParserCreate()
-    builder = TreeBuilder()
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
-    parser.CharacterDataHandler = builder.data
-    parser.buffer_text = True
-    parser.EntityDeclHandler = refuse_entity
     try:
-        parser.Parse(data.lstrip(), True)
+        return parse_markup(data)
+    except EntityDeclared as entity:
+        problem = f"declares the XML entity {shown(str(entity))}; write its text out instead"
+        raise at.error(problem) from None
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise at.error(f"not valid XML: {error}") from None
-    return builder.close()
 
 
 def checked(document: object, at: Place) -> Document:

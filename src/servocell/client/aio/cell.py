@@ -57,6 +57,7 @@ class Cell(Twin[cell.Cell], AsyncClosing):
     signals = reading(cell.Cell.signals)
     follow_signals = streaming(cell.Cell.follow_signals)
     resource = reading(cell.Cell.resource)
+    kinematics = reading(cell.Cell.kinematics)
     binding = reading(cell.Cell.binding)
 
     async def close(self) -> None:

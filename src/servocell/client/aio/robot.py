@@ -20,6 +20,8 @@ from servocell.client.aio.calls import (
     reading,
 )
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
+from servocell.client.cartesian.kinematics import Kinematics
+from servocell.client.cartesian.pose import Pose
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
 
@@ -105,6 +107,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     halt = commanding(robot.Robot.halt)
     stop = commanding(robot.Robot.stop)
     move_to = _launching(robot.Robot.move_to)
+    move_through = _launching(robot.Robot.move_through)
+    move_linear = _launching(robot.Robot.move_linear)
+    set_tool = commanding(robot.Robot.set_tool)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
     set_speed = commanding(robot.Robot.set_speed)
@@ -134,6 +139,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
 
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
+
+    async def kinematics(self) -> Kinematics:
+        return await abandon(lambda: self.blocking.kinematics)
+
+    async def pose(self) -> Pose:
+        return await abandon(lambda: self.blocking.pose)
 
     async def speed(self) -> float:
         return await abandon(lambda: self.blocking.speed)

@@ -1,0 +1,1 @@
+"""Paths in joint space: their shape, and their timing within the limits."""
