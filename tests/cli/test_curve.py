@@ -17,6 +17,7 @@ AXES = Axes(
             max_position=TRAVEL,
             max_velocity=VELOCITY,
             max_acceleration=ACCELERATION,
+            jog_acceleration=ACCELERATION,
             counts_per_unit=1e6,
             completion_tolerance=2e-4,
         )

@@ -29,6 +29,7 @@ class Axes:
         self.max_acceleration = _constant(
             axis.max_acceleration or axis.jog_acceleration for axis in described
         )
+        self.jog_acceleration = _constant(axis.jog_acceleration for axis in described)
         self.scale = _constant(axis.counts_per_unit * axis.sign for axis in described)
         self.resolution = _constant(1 / axis.counts_per_unit for axis in described)
         self.tolerance = _constant(

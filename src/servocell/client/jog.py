@@ -3,8 +3,13 @@
 import time
 from contextlib import suppress
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from servocell.client.axes import PerAxis, Selection, Vector
 from servocell.client.cancellation import pause
+from servocell.client.cartesian.pose import ZERO, Frame
+from servocell.client.cartesian.twist import Twist, resolve
 from servocell.client.closing import Closing
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
 from servocell.client.jog_run import JogRun
@@ -23,6 +28,8 @@ class Jog(Closing):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
     _commissioning = False
+    _share = 1.0  # of the last input, if that was a twist, that was sent
+    _twisted_s = 0.0  # when the last twist was captured
     _first_input_needs = 0.5  # this share of its lifetime left, once the jog has begun
 
     def __init__(self, session: Session, axes: Selection, lifetime: float | None) -> None:
@@ -44,7 +51,7 @@ class Jog(Closing):
     @property
     def scale(self) -> float:
         """The share of the velocity that the limits allowed, when the cell was last asked."""
-        return self._run.scale if self._run else 1.0
+        return self._share * (self._run.scale if self._run else 1.0)
 
     def set(
         self, velocity: PerAxis, lifetime: float | None = None, *, captured: float | None = None
@@ -57,7 +64,7 @@ class Jog(Closing):
         and a later call raises that instead of sending. The lifetime counts from now, or from
         `captured`, a reading of `time.perf_counter`.
         """
-        origin_ns = now_ns()
+        origin_ns, self._share = now_ns(), 1.0
         if captured is not None:
             if not captured <= (origin_ns + 1000) / 1e9:  # a margin for rounding
                 raise ValueError("captured must be an earlier reading of time.perf_counter().")
@@ -84,6 +91,35 @@ class Jog(Closing):
                 self._sequence = run.send(vector, origin_ns, deadline_ns)
                 run.raise_refusal()
         return bool(self._sequence)
+
+    def set_twist(
+        self,
+        linear: ArrayLike = ZERO,
+        angular: ArrayLike = ZERO,
+        frame: Frame = "base",
+        lifetime: float | None = None,
+        *,
+        captured: float | None = None,
+    ) -> bool:
+        """As `set`, for the tool: `linear` in m/s and `angular` in rad/s, along the frame's axes.
+
+        It slows ahead of a singularity or a limit, and keeps its direction. Each call asks the
+        cell where the axes are.
+        """
+        session, moment = self._session, time.perf_counter() if captured is None else captured
+        lifetime_s = (self._lifetime_ns if lifetime is None else self._checked(lifetime)) / 1e9
+        kinematics, twist = session.kinematics, Twist(linear, angular, frame)
+        interval_s, self._twisted_s = moment - self._twisted_s, moment
+        position = session.glance().target
+        try:
+            velocity, share = resolve(kinematics, position, twist, lifetime_s, interval_s)
+        except Refused:
+            if self._run:  # The input before must not run on.
+                self.set(np.zeros_like(position))
+            raise
+        sent = self.set(velocity, lifetime, captured=moment)
+        self._share = share
+        return sent
 
     def confirm(self) -> bool:
         """Wait until the cycle has judged the last input. False if it came too late for that.

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate
 
+from numpy.typing import ArrayLike
+
 from servocell.client import commissioning, jog, move, robot
 from servocell.client.aio.calls import (
     AsyncClosing,
@@ -21,7 +23,7 @@ from servocell.client.aio.calls import (
 )
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.cartesian.kinematics import Kinematics
-from servocell.client.cartesian.pose import Pose
+from servocell.client.cartesian.pose import ZERO, Frame, Pose
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
 
@@ -65,6 +67,21 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         """The lifetime counts from this call, however late the loop gets round to it."""
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
+
+    def set_twist(
+        self,
+        linear: ArrayLike = ZERO,
+        angular: ArrayLike = ZERO,
+        frame: Frame = "base",
+        lifetime: float | None = None,
+        *,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        moment, send = (
+            time.perf_counter() if captured is None else captured,
+            self.blocking.set_twist,
+        )
+        return _moving(self._owner, lambda: send(linear, angular, frame, lifetime, captured=moment))
 
     async def confirm(self) -> bool:
         return await _moving(self._owner, self.blocking.confirm)
