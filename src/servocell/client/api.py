@@ -33,7 +33,15 @@ SIMULATION = "simulation"
 _LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
 _LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
 _URGENT = {"stop", "halt", "pause"}
-_EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject", "set_speed", "pause", "resume"}
+_EXTENSIONS = {
+    "set_outputs",
+    "begin_commissioning_jog",
+    "begin_stream",
+    "inject",
+    "set_speed",
+    "pause",
+    "resume",
+}
 _HARMLESS = {"stop", "halt", "pause", "release", "io_disarm", "recovery_status", "inject"}
 
 
@@ -235,12 +243,12 @@ class Api:
         deadline_ns: int,
         clock_incarnation: str,
         *,
-        commissioning: bool = False,
+        kind: wire.JogKind = wire.JogKind.VELOCITY,
         request_id: str | None = None,
     ) -> Response[None]:
         """The response's `handle` is the jog generation."""
         return self.command(
-            "begin_commissioning_jog" if commissioning else "begin_jog",
+            kind.value,
             fence,
             request_id,
             axis_mask=axis_mask,

@@ -106,7 +106,7 @@ class Cell(Closing):
         """Names and limits, read afresh."""
         from servocell.client.axes import Axes
 
-        return Axes(self.describe().axes)
+        return Axes(self.describe().axes, self.api.describe_ext().axes)
 
     @property
     def position(self) -> Vector:

@@ -1,52 +1,27 @@
-"""Velocity jog. Each input is sent once, and lives only as long as it says."""
+"""Velocity jog."""
 
 import time
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from servocell.client.axes import PerAxis, Selection, Vector
-from servocell.client.cancellation import pause
+from servocell.client.axes import PerAxis, Vector
 from servocell.client.cartesian.pose import ZERO, Frame
 from servocell.client.cartesian.twist import Twist, resolve
-from servocell.client.closing import Closing
-from servocell.client.errors import Error, Interrupted, Refused, TimedOut
-from servocell.client.jog_run import JogRun
-from servocell.client.lane import lane_opener
-from servocell.client.link import TOO_SLOW, now_ns
-from servocell.client.session import POLL_S, Session
-from servocell.contract.codes import JogReason
-from servocell.contract.wire import Fence
+from servocell.client.errors import Refused
+from servocell.client.jog_run import Input
+from servocell.client.steering import Steering
+from servocell.contract.wire import JogKind
 
 DEFAULT_LIFETIME_S = 0.1
-_CONFIRM_POLL_S = 0.0005
-_LAPSES = JogReason.EXPIRED, JogReason.RAMPING
 
 
-class Jog(Closing):
+class Jog(Steering):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
-    _commissioning = False
-    _share = 1.0  # of the last input, if that was a twist, that was sent
+    _kind, _noun, _default_lifetime_s = JogKind.VELOCITY, "jog", DEFAULT_LIFETIME_S
+    _share = 1.0  # what was sent of the last input, if that was a twist
     _twisted_s = 0.0  # when the last twist was captured
-    _first_input_needs = 0.5  # this share of its lifetime left, once the jog has begun
-
-    def __init__(self, session: Session, axes: Selection, lifetime: float | None) -> None:
-        self._session = session
-        self._ceiling_ns = session.description.max_jog_input_age_ns
-        default_s = min(DEFAULT_LIFETIME_S, self._ceiling_ns / 1e9)
-        self._lifetime_ns = self._checked(default_s if lifetime is None else lifetime)
-        self._halts = session.halts
-        status = session.glance()
-        powered = status.core.axis_enable_mask if axes is None else 0
-        self._mask = powered or session.axes.mask(axes)
-        self._others = session.axes.indices(~self._mask)
-        self._since_ns = status.time_ns
-        self._open_lane = lane_opener(session, self._commissioning)
-        self._run: JogRun | None = None
-        self._sequence = 0  # of the caller's last input, if that was sent
-        self._closed = False
 
     @property
     def scale(self) -> float:
@@ -64,33 +39,8 @@ class Jog(Closing):
         and a later call raises that instead of sending. The lifetime counts from now, or from
         `captured`, a reading of `time.perf_counter`.
         """
-        origin_ns, self._share = now_ns(), 1.0
-        if captured is not None:
-            if not captured <= (origin_ns + 1000) / 1e9:  # a margin for rounding
-                raise ValueError("captured must be an earlier reading of time.perf_counter().")
-            origin_ns = min(origin_ns, round(max(captured, 0) * 1e9))
-        lifetime_ns = self._lifetime_ns if lifetime is None else self._checked(lifetime)
-        deadline_ns, vector, session = (
-            origin_ns + lifetime_ns,
-            self._vector(velocity),
-            self._session,
-        )
-        if self._closed:
-            raise ValueError("This jog has ended. Start another with robot.jog().")
-        self._sequence = 0
-        with session.lease.fenced() as fence, session.halting_on_interrupt():
-            session.check_not_halted(self._halts)
-            run, fresh_until_ns = self._run, deadline_ns
-            if run:
-                run.raise_refusal()
-            if not (run and run.seems_open(fence)):
-                # One that is nearly spent would let the jog lapse again before the next comes.
-                fresh_until_ns -= round(lifetime_ns * self._first_input_needs)
-                run = self._reopened(fence, deadline_ns)
-            if run and now_ns() < fresh_until_ns:
-                self._sequence = run.send(vector, origin_ns, deadline_ns)
-                run.raise_refusal()
-        return bool(self._sequence)
+        wanted, self._share = Input(self._vector(velocity)), 1.0
+        return self._send(lambda _: wanted, lifetime, captured)
 
     def set_twist(
         self,
@@ -121,54 +71,6 @@ class Jog(Closing):
         self._share = share
         return sent
 
-    def confirm(self) -> bool:
-        """Wait until the cycle has judged the last input. False if it came too late for that.
-
-        A refusal is raised.
-        """
-        session, run, sequence = self._session, self._run, self._sequence
-        if not (run and sequence):
-            return False
-        give_up = time.monotonic() + session.api.timeout
-        with session.halting_on_interrupt():
-            while run.look() and run.judged < sequence:
-                if time.monotonic() > give_up:
-                    raise TimedOut("core_stalled", "The core has stopped taking jog input.")
-                pause(_CONFIRM_POLL_S)
-            run.raise_refusal()
-        return run.taken >= sequence
-
-    def close(self) -> None:
-        """End the jog and wait for standstill. Raises what no call has reported yet."""
-        session, run, was_closed = self._session, self._run, self._closed
-        self._closed, self._sequence = True, 0
-        if was_closed or not run:
-            return
-        try:
-            with session.lease.fenced() as fence, suppress(Refused):  # refused if it has ended
-                session.api.end_jog(fence, run.lane.generation)
-        finally:
-            run.finish()
-        self._wait_for_end()
-        run.raise_refusal()
-
-    def _wait_for_end(self) -> None:
-        if not self._session.wait_for_standstill().core.armed:
-            raise self._session.interruption(self._since_ns)
-
-    def _checked(self, lifetime: float) -> int:
-        if not 0.001 <= lifetime <= self._ceiling_ns / 1e9:
-            raise ValueError(
-                f"lifetime must be 0.001 to {self._ceiling_ns / 1e9:g} s here, not {lifetime!r}."
-            )
-        if lifetime <= (round_trip_s := self._session.lease.round_trip_s):
-            raise Refused(
-                TOO_SLOW,
-                f"A round trip to the cell takes {round_trip_s * 1e3:.1f} ms, so an input with a "
-                f"lifetime of {lifetime:g} s would never count. 'rtctl linkcheck' proposes one.",
-            )
-        return min(round(lifetime * 1e9), self._ceiling_ns)
-
     def _vector(self, velocity: PerAxis) -> Vector:
         vector, _ = self._session.axes.spread(velocity, "velocity")
         for index in self._others:
@@ -176,37 +78,3 @@ class Jog(Closing):
                 name = self._session.axes.names[index]
                 raise ValueError(f"{name} is not one of this jog's axes, or has no power.")
         return vector
-
-    def _reopened(self, fence: Fence, deadline_ns: int) -> JogRun | None:
-        """Wait out the stop ramp. Only a jog that ended for want of input may begin again."""
-        session = self._session
-        while run := self._run:
-            status = session.glance()
-            ours = status.jog.jog_generation == run.lane.generation
-            if ours and status.jog.open:
-                if not run.lane.ended:
-                    return run
-            elif not (ours and status.core.armed and status.jog.state_reason in _LAPSES):
-                raise self._interruption(run)
-            elif status.jog.state_reason == JogReason.EXPIRED:
-                run.finish()
-                break
-            if now_ns() >= deadline_ns:
-                return None
-            pause(POLL_S)
-        session.check_not_halted(self._halts)
-        if now_ns() >= deadline_ns:
-            return None
-        self._run = JogRun(session, self._open_lane(fence, self._mask), fence, self._mask)
-        if session.halts != self._halts:  # the Halt may have come before the Begin
-            session.halt()
-        session.check_not_halted(self._halts)
-        return self._run
-
-    def _interruption(self, run: JogRun) -> Error:
-        run.finish()
-        self._session.check_not_halted(self._halts)
-        why = self._session.interruption(self._since_ns)
-        if why.reason == "halt" and run.lane.lost:
-            return Interrupted("link_lost", "the jog's connection broke, which has ended the jog")
-        return why

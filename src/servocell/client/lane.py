@@ -11,8 +11,14 @@ from servocell.client.link import now_ns, probe
 from servocell.client.session import Session
 from servocell.client.transport import UnixEndpoint, connect_unix
 from servocell.contract.jog import JOG_SOCKET_NAME, JogFrame
-from servocell.contract.wire import Fence
-from servocell.contract.wire.remote import COMMISSIONING_JOG_PATH, JOG_PATH
+from servocell.contract.wire import Fence, JogKind
+from servocell.contract.wire.remote import COMMISSIONING_JOG_PATH, JOG_PATH, STREAM_PATH
+
+_PATHS = {
+    JogKind.VELOCITY: JOG_PATH,
+    JogKind.COMMISSIONING: COMMISSIONING_JOG_PATH,
+    JogKind.STREAM: STREAM_PATH,
+}
 
 
 class Lane(Protocol):
@@ -39,15 +45,14 @@ class FrameSender(Protocol):
     def close(self) -> None: ...
 
 
-def lane_opener(session: Session, commissioning: bool) -> Callable[[Fence, int], Lane]:
+def lane_opener(session: Session, kind: JogKind) -> Callable[[Fence, int], Lane]:
     """Does all that can be done before the first input. The result takes an axis mask."""
     if session.api.endpoint.local:
         clock = HostClock(session.api)
-        return lambda fence, mask: LocalLane(session, clock, fence, mask, commissioning)
+        return lambda fence, mask: LocalLane(session, clock, fence, mask, kind)
     from servocell.client.remote_lane import begin
 
-    path = COMMISSIONING_JOG_PATH if commissioning else JOG_PATH
-    return lambda fence, mask: begin(session.api, fence, mask, path)
+    return lambda fence, mask: begin(session.api, fence, mask, _PATHS[kind])
 
 
 def frame_sender(api: Api) -> FrameSender:
@@ -73,7 +78,7 @@ class LocalLane:
     rejection: tuple[int, Refused] | None = None
 
     def __init__(
-        self, session: Session, clock: HostClock, fence: Fence, mask: int, commissioning: bool
+        self, session: Session, clock: HostClock, fence: Fence, mask: int, kind: JogKind
     ) -> None:
         self._session = session
         self._offset_ns = clock.offset_ns
@@ -82,7 +87,7 @@ class LocalLane:
         latest_ns = self.began_ns + session.description.max_jog_input_age_ns
         times = self._host_times(self.began_ns, latest_ns)
         self.generation = session.api.begin_jog(
-            fence, mask, *times, clock.incarnation, commissioning=commissioning
+            fence, mask, *times, clock.incarnation, kind=kind
         ).handle
 
     def send(self, frame: JogFrame, origin_ns: int, deadline_ns: int) -> None:

@@ -8,15 +8,18 @@ from servocell.client.axes import Axes, Vector
 from servocell.client.trajectory import Trajectory, check_travel
 
 MIN_SPEED = 1e-4
-JERK_TIME_S = 0.05  # from no acceleration to the most, since Describe has no jerk limit
+JERK_TIME_S = 0.05  # from no acceleration to the most, for an axis with no jerk limit
 HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
 _MIN_KNOT_GAP_NS = 10_000  # over less, rounding in the positions would show as velocity
 _MIN_DISTANCE = 1e-9
 
 
-def check_speed(speed: float) -> None:
+def limits_at(axes: Axes, speed: float) -> Vector:
+    """What a planned move may use: rows of velocity, acceleration and jerk."""
     if not MIN_SPEED <= speed <= 1:
         raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
+    jerk = np.where(np.isfinite(axes.max_jerk), axes.max_jerk, axes.max_acceleration / JERK_TIME_S)
+    return HEADROOM * speed * np.array([axes.max_velocity, axes.max_acceleration, jerk])
 
 
 def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float) -> Trajectory:
@@ -25,18 +28,15 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     Jerk is constant within each of Ruckig's phases, so the core's cubics between the phase
     boundaries are the planned curve itself.
     """
-    check_speed(speed)
+    limits = limits_at(axes, speed)
     ends = np.stack([start, target])
     check_travel(axes, ends)
     distance = float(np.abs(target - start).max())
     if distance < _MIN_DISTANCE:
         return Trajectory(np.array([0, 1_000_000]), ends, np.zeros_like(ends), mask)
     direction = (target - start) / distance
-    time_ns, travelled, velocity = _profile(
-        distance,
-        HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_velocity)),
-        HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_acceleration)),
-    )
+    along_the_line = (1 / (np.abs(direction) / limits).max(axis=1)).tolist()
+    time_ns, travelled, velocity = _profile(distance, *along_the_line)
     positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
     positions[-1] = target
     # An axis that rounding has brought to its target must not point on, past a limit there.
@@ -45,7 +45,7 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
 
 
 def _profile(
-    distance: float, max_velocity: float, max_acceleration: float
+    distance: float, max_velocity: float, max_acceleration: float, max_jerk: float
 ) -> tuple[list[int], list[float], list[float]]:
     """Time, distance and velocity along the line, at each boundary between phases."""
     import ruckig
@@ -55,7 +55,7 @@ def _profile(
     wanted.target_position = [1.0]
     wanted.max_velocity = [max_velocity / distance]
     wanted.max_acceleration = [max_acceleration / distance]
-    wanted.max_jerk = [max_acceleration / distance / JERK_TIME_S]
+    wanted.max_jerk = [max_jerk / distance]
     curve = ruckig.Trajectory(1)
     ruckig.Ruckig(1).calculate(wanted, curve)
 

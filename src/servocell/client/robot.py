@@ -24,6 +24,7 @@ from servocell.client.outputs import Outputs
 from servocell.client.paths.waypoints import Waypoints
 from servocell.client.replies import data_of
 from servocell.client.session import Session
+from servocell.client.stream import Stream
 from servocell.client.trajectory import from_samples
 from servocell.contract import explain
 from servocell.contract.codes import Gate
@@ -164,7 +165,7 @@ class Robot(Closing):
         """Move in a straight line in joint space. Axes that are left out hold.
 
         `position` is for the first axes in order, or a dict by axis. `speed` is a fraction of the
-        velocity and acceleration limits: by default 1 in a simulation and 0.1 on a live cell.
+        limits: by default 1 in a simulation and 0.1 on a live cell.
         """
         target, mask = self.axes.spread(position, "position")
         return self._launched(self._launch().move(target, mask, speed), wait)
@@ -227,6 +228,14 @@ class Robot(Closing):
         """
         self._conclude_move()
         return Jog(self._session, axes, lifetime)
+
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Stream:
+        """Position control of `axes` (by default, all that have power), for a `with` block.
+
+        Each target lasts `lifetime` seconds, 0.25 by default; then the robot slows to a stop.
+        """
+        self._conclude_move()
+        return Stream(self._session, axes, lifetime)
 
     def commissioning_jog(self, axis: Axis, lifetime: float | None = None) -> CommissioningJog:
         """Move one axis slowly and a short way, with or without Home, for a `with` block.

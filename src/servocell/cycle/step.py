@@ -96,7 +96,7 @@ def _move(cell: Cell, work: Workspace) -> None:
     elif cell.jog.commissioning:
         stopped = advance_commissioning(cell)
     elif motion.mode == MotionMode.JOG:
-        stopped = advance_jog(cell) and cell.jog.ramping
+        stopped = advance_jog(cell)
     guard(cell)
     begun = not motion.alignment_ns and (motion.rate > 0 or motion.plan_ns > 0)
     if playing and begun and not cell.pending:

@@ -9,7 +9,7 @@ from tests.rig import points
 
 
 def axes_on(machine):
-    return Axes([_axis(index, axis) for index, axis in enumerate(machine.axes)])
+    return Axes([_axis(index, axis) for index, axis in enumerate(machine.axes)], machine.axes)
 
 
 def plan_of(trajectory):

@@ -29,9 +29,9 @@ def hostile_rows(random, count):
 @pytest.mark.parametrize("seed", range(6))
 async def test_the_core_admits_any_path_and_each_keeps_its_limits_and_waypoints(seed):
     random = np.random.default_rng(seed)
-    limits = zip(10 ** random.uniform(-0.3, 0.5, 3), 10 ** random.uniform(0, 1.5, 3), strict=True)
+    limits = (10 ** random.uniform([-0.3, 0, 1.3], [0.5, 1.5, 3], (3, 3))).tolist()
     cell = machine(
-        *[axis({"max_velocity": float(v)}, max_acceleration=float(a)) for v, a in limits]
+        *[axis({"max_velocity": v}, max_acceleration=a, max_jerk=j) for v, a, j in limits]
     )
     axes = axes_on(cell)
     async with powered(cell) as rig:
@@ -45,7 +45,7 @@ async def test_the_core_admits_any_path_and_each_keeps_its_limits_and_waypoints(
             positions = trajectory.positions
             assert (positions[[0, -1]] == [start, rows[-1]]).all()
             assert not trajectory.velocities[[0, -1]].any()
-            bounds = axes.max_velocity, axes.max_acceleration, axes.max_acceleration / 0.05
+            bounds = axes.max_velocity, axes.max_acceleration, axes.max_jerk
             assert (np.array(peaks(trajectory)) <= speed * np.array(bounds)).all()
             assert (positions <= np.vstack([start, rows]).max(axis=0) + axes.tolerance).all()
             assert (positions >= np.vstack([start, rows]).min(axis=0) - axes.tolerance).all()

@@ -46,7 +46,8 @@ def resolve(
     probe_s = _PROBE / speeds.max()
     falling = (here.leverage - rates_at(position + here.velocity * probe_s).leverage) / probe_s
     if falling > _STEADY * speeds.max():
-        stopping_s = scale * (speeds / axes.jog_acceleration).max()
+        braking = axes.jog_acceleration
+        stopping_s = (scale * speeds / braking + braking / axes.jog_jerk)[speeds > 0].max()
         horizon_s = _MARGIN * (lifetime_s + stopping_s)
         scale = min(scale, float(max(0.0, here.leverage - MIN_LEVERAGE) / falling / horizon_s))
 

@@ -8,7 +8,7 @@ from servocell.client.axes import Axes, Vector
 from servocell.client.errors import Refused
 from servocell.client.paths.pacing import fastest_pace
 from servocell.client.paths.shape import Path
-from servocell.client.planning import HEADROOM, JERK_TIME_S, check_speed
+from servocell.client.planning import limits_at
 from servocell.client.trajectory import Trajectory
 from servocell.contract.codes import MAX_TRAJECTORY_POINTS
 
@@ -24,7 +24,6 @@ def time_path(
     axes: Axes, path: Path, mask: int, speed: float, max_pace: float = math.inf
 ) -> Trajectory:
     """From rest to rest, at `speed` times the limits, and at most `max_pace` places a second."""
-    check_speed(speed)
     moving = np.ptp(path.positions, axis=0) > 0
     low = np.where(moving, axes.min_position, -np.inf)
     high = np.where(moving, axes.max_position, np.inf)
@@ -34,10 +33,7 @@ def time_path(
             f"{axes.names[axis]} is outside its travel. Bring it back with move_to or a jog first."
         )
         raise Refused("outside_limits", why, [axes.names[axis]])
-    velocity, acceleration, jerk = (
-        HEADROOM * speed * limit[moving]
-        for limit in (axes.max_velocity, axes.max_acceleration, axes.max_acceleration / JERK_TIME_S)
-    )
+    velocity, acceleration, jerk = limits_at(axes, speed)[:, moving]
     own = Path(path.places, *(part[:, moving] for part in path[1:]))
     smoothing_s = 2 * float((acceleration / jerk).max())  # enough to reverse the acceleration
     grid = _grid(path.places)
