@@ -19,7 +19,7 @@ def limits_at(axes: Axes, speed: float) -> Vector:
     if not MIN_SPEED <= speed <= 1:
         raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
     jerk = np.where(np.isfinite(axes.max_jerk), axes.max_jerk, axes.max_acceleration / JERK_TIME_S)
-    return HEADROOM * speed * np.array([axes.max_velocity, axes.max_acceleration, jerk])
+    return np.multiply(HEADROOM * speed, [axes.max_velocity, axes.max_acceleration, jerk])
 
 
 def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float) -> Trajectory:

@@ -72,6 +72,7 @@ FINGERS = joint("wrist", "left"), joint("wrist", "right")
     [
         ([joint("base", "table")], "wrist"),
         ([joint("wrist", "plate", "fixed")], "plate"),
+        ([joint("wrist", "plate", "fixed"), joint("wrist", "hull", "fixed", "0 0 0")], "plate"),
         (FINGERS, "wrist"),
         ([*FINGERS, joint("wrist", "end_effector_link", "fixed")], "end_effector_link"),
         ([joint("wrist", "jaw"), joint("wrist", "hand_TCP", "fixed")], "hand_TCP"),

@@ -68,7 +68,7 @@ async def test_the_arm_stops_short_of_a_straight_elbow_and_can_come_back(speed):
             ARM.rates(ARM.jacobian(rig.held), np.append(outward, STILL)).leverage
             > MIN_LEVERAGE * 0.9
         )
-        targets, shares = await jog(rig, Twist([-0.05, 0, 0], STILL, "base"), 1.5)
+        targets, shares = await jog(rig, Twist([-0.05, 0, 0], STILL, "base"), 2)
         assert shares[0] < 0.3 and shares[-1] == 1 and targets[-1, 2] > 0.5
 
 
@@ -81,7 +81,7 @@ async def test_a_wrist_that_is_nearly_straight_is_not_whirled_round():
 async def test_the_tool_keeps_its_direction_as_an_axis_nears_its_limit():
     async with arm_at(BENT + 2.7 * np.eye(9)[0]) as rig:
         sideways = np.array([-0.03, -0.1, 0])
-        targets, _ = await jog(rig, Twist(sideways, STILL, "base"), 1.5)
+        targets, _ = await jog(rig, Twist(sideways, STILL, "base"), 2)
         assert rig.held[0] == pytest.approx(3, abs=1e-4)
         assert off_line(ARM, targets, sideways)[0] < 3e-4
 

@@ -72,9 +72,9 @@ async def test_a_path_is_played_through_its_waypoints_faster_than_by_stopping_at
 
 def test_a_circle_of_many_points_is_run_at_nearly_the_velocity_limit():
     angle = np.linspace(0, 2 * np.pi, 2000)
-    rows = np.c_[np.sin(angle), 1 - np.cos(angle)]
-    fastest_s = 4 * np.sqrt(2)  # The faster axis is at 1 rad/s all the way.
-    assert 1 < timed(THREE, [0, 0, 0], rows).time_ns[-1] / 1e9 / fastest_s < 1.08
+    rows = np.c_[np.sin(angle), -np.cos(angle)]
+    fastest_s = 4 * np.sqrt(2) + 0.2  # The faster axis is at 1 rad/s, but for the two ramps.
+    assert 1 < timed(THREE, [0, -1, 0], rows).time_ns[-1] / 1e9 / fastest_s < 1.08
 
 
 def test_an_axis_that_waits_between_two_waypoints_is_quite_still():

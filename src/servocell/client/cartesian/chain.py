@@ -46,7 +46,7 @@ def read_chain(urdf: bytes, driven: Mapping[str, int], tool: str | None) -> Chai
         raise ValueError(f"No joint of the URDF carries a link {tool!r}. Try {', '.join(routes)}.")
     joints, origin = [], Pose()
     for joint in routes[tool]:
-        origin @= Pose.from_rpy(_triple(joint, "origin", "xyz"), _triple(joint, "origin", "rpy"))
+        origin @= _origin(joint)
         if joint.get("type") != "fixed":
             direction = _triple(joint, "axis", "xyz", "1 0 0")
             if not (length := np.linalg.norm(direction)):
@@ -79,7 +79,7 @@ def _likely_tool(routes: Mapping[str, list[Element]]) -> str:
     ends = [link for link in routes if depths[link] == max(depths.values())]
     shared = [
         joints[0]
-        for joints in zip(*(routes[link] for link in _leaves(routes, ends)), strict=False)
+        for joints in zip(*(routes[link] for link in _tips(routes, ends)), strict=False)
         if len(set(joints)) == 1
     ]
     if shared and depths[fork := _link(shared[-1], "child")]:
@@ -99,9 +99,15 @@ def _likely_tool(routes: Mapping[str, list[Element]]) -> str:
     raise Refused(NO_KINEMATICS, f"The URDF has no one tool. Name one, such as {', '.join(ends)}.")
 
 
-def _leaves(routes: Mapping[str, list[Element]], links: list[str]) -> list[str]:
-    parents = {_link(route[-1], "parent") for route in routes.values()}
-    return [link for link in links if link not in parents]
+def _tips(routes: Mapping[str, list[Element]], links: list[str]) -> list[str]:
+    """Those with nothing beyond them. A link fixed at its parent's origin is no branch."""
+    distinct = [
+        link
+        for link in links
+        if (joint := routes[link][-1]).get("type") != "fixed" or _origin(joint).position.any()
+    ]
+    passed = {joint for link in distinct for joint in routes[link][:-1]}
+    return [link for link in distinct if routes[link][-1] not in passed]
 
 
 def _drive(
@@ -129,6 +135,10 @@ def _link(joint: Element, role: str) -> str:
     if (element := joint.find(role)) is None or not (link := element.get("link")):
         raise _unusable(joint, f"has no {role} link")
     return link
+
+
+def _origin(joint: Element) -> Pose:
+    return Pose.from_rpy(_triple(joint, "origin", "xyz"), _triple(joint, "origin", "rpy"))
 
 
 def _triple(joint: Element, tag: str, key: str, default: str = "0 0 0") -> Vector:

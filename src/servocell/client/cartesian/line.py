@@ -12,6 +12,7 @@ from servocell.client.errors import Refused
 from servocell.client.paths.shape import Path
 
 _JOINT_STEP = 0.02  # rad or m from one knot to the next, so the arm cannot change its posture
+_MIN_LEVERAGE = MIN_LEVERAGE / 2  # so that a line can start wherever a jog has stopped
 _MIN_STEPS = 4
 _MAX_STEPS = 5000
 _CORRECTIONS = 8
@@ -51,9 +52,9 @@ class Line:
     def _slope(self, position: Vector, place: float) -> Vector:
         kinematics = self._kinematics
         rates = kinematics.rates(kinematics.evaluate(position)[1], self._twist)
-        if not rates.possible or (rates.leverage < MIN_LEVERAGE and not place):
+        if not rates.possible or (rates.leverage < _MIN_LEVERAGE and not place):
             raise kinematics.impossible(_where(place))
-        if rates.leverage < MIN_LEVERAGE:
+        if rates.leverage < _MIN_LEVERAGE:
             raise self._out_of_reach(place)
         return rates.velocity
 

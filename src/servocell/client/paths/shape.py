@@ -56,12 +56,14 @@ def through(axes: Axes, waypoints: Vector) -> Path:
     """
     steps = np.diff(waypoints, axis=0)
     spans = np.linalg.norm(steps / axes.max_velocity, axis=1)[:, None]
-    slopes, bends = _natural_spline(spans, steps / spans)
+    slopes, bends = _spline(spans, steps / spans)
 
     # A piece stays between its Bézier control points, so bounding those bounds the path.
     start, end = waypoints[:-1], waypoints[1:]
     low, high = np.minimum(start, end), np.maximum(start, end)
-    slack = np.where(low < high, axes.tolerance, 0)  # An axis that waits is quite still.
+    # An axis that waits is quite still, but a dense path may turn between two equal values.
+    turns = (np.abs(bends[:-1]) + np.abs(bends[1:])) * spans**2 / 16 <= axes.tolerance
+    slack = np.where((low < high) | turns, axes.tolerance, 0)
     low = np.minimum(low, np.maximum(low - slack, axes.min_position))
     high = np.maximum(high, np.minimum(high + slack, axes.max_position))
     sides = (slice(None, -1), 0.4 * spans), (slice(1, None), -0.4 * spans)
@@ -74,11 +76,12 @@ def through(axes: Axes, waypoints: Vector) -> Path:
     return Path(np.append(0, spans.cumsum()), waypoints, slopes, bends)
 
 
-def _natural_spline(spans: Vector, chords: Vector) -> tuple[Vector, Vector]:
+def _spline(spans: Vector, chords: Vector) -> tuple[Vector, Vector]:
     """Slopes and bends at the knots, by Jacobi's iteration on the usual tridiagonal system."""
     before, after, turns = spans[:-1], spans[1:], 6 * np.diff(chords, axis=0)
     bends = np.zeros((len(spans) + 1, chords.shape[1]))
     for _ in range(_SPLINE_SWEEPS):
         bends[1:-1] = (turns - before * bends[:-2] - after * bends[2:]) / (2 * (before + after))
+        bends[[0, -1]] = bends[[1, -2]]  # The end pieces are parabolas.
     leaving = chords - spans * (2 * bends[:-1] + bends[1:]) / 6
-    return np.vstack([leaving, chords[-1] + spans[-1] * bends[-2] / 6]), bends
+    return np.vstack([leaving, chords[-1] + spans[-1] * bends[-1] / 2]), bends
