@@ -33,6 +33,7 @@ class Axes:
             axis.max_acceleration or axis.jog_acceleration for axis in described
         )
         self.max_jerk = _constant(axis.max_jerk or math.inf for axis in extended)
+        self.jog_acceleration = _constant(axis.jog_acceleration for axis in described)
         self.jog_jerk = _constant(axis.jog_jerk or math.inf for axis in extended)
         self.stream_tolerance = _constant(axis.stream_tolerance for axis in extended)
         self.scale = _constant(axis.counts_per_unit * axis.sign for axis in described)
