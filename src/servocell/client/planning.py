@@ -9,9 +9,17 @@ from servocell.client.trajectory import Trajectory, check_travel
 
 MIN_SPEED = 1e-4
 JERK_TIME_S = 0.05  # from no acceleration to the most, for an axis with no jerk limit
-_HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
+HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
 _MIN_KNOT_GAP_NS = 10_000  # over less, rounding in the positions would show as velocity
 _MIN_DISTANCE = 1e-9
+
+
+def limits_at(axes: Axes, speed: float) -> Vector:
+    """What a planned move may use: rows of velocity, acceleration and jerk."""
+    if not MIN_SPEED <= speed <= 1:
+        raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
+    jerk = np.where(np.isfinite(axes.max_jerk), axes.max_jerk, axes.max_acceleration / JERK_TIME_S)
+    return np.multiply(HEADROOM * speed, [axes.max_velocity, axes.max_acceleration, jerk])
 
 
 def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float) -> Trajectory:
@@ -20,19 +28,14 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     Jerk is constant within each of Ruckig's phases, so the core's cubics between the phase
     boundaries are the planned curve itself.
     """
-    if not MIN_SPEED <= speed <= 1:
-        raise ValueError(f"speed is a fraction of the limits, {MIN_SPEED:g} to 1, not {speed!r}.")
+    limits = limits_at(axes, speed)
     ends = np.stack([start, target])
     check_travel(axes, ends)
     distance = float(np.abs(target - start).max())
     if distance < _MIN_DISTANCE:
         return Trajectory(np.array([0, 1_000_000]), ends, np.zeros_like(ends), mask)
     direction = (target - start) / distance
-    jerk = np.where(np.isfinite(axes.max_jerk), axes.max_jerk, axes.max_acceleration / JERK_TIME_S)
-    along_the_line = [
-        _HEADROOM * speed / float(np.max(np.abs(direction) / limit))
-        for limit in (axes.max_velocity, axes.max_acceleration, jerk)
-    ]
+    along_the_line = (1 / (np.abs(direction) / limits).max(axis=1)).tolist()
     time_ns, travelled, velocity = _profile(distance, *along_the_line)
     positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
     positions[-1] = target

@@ -61,6 +61,7 @@ class Cell(Twin[cell.Cell], AsyncClosing):
     recordings = reading(cell.Cell.recordings)
     fetch_recording = reading(cell.Cell.fetch_recording)
     resource = reading(cell.Cell.resource)
+    kinematics = reading(cell.Cell.kinematics)
     binding = reading(cell.Cell.binding)
 
     async def close(self) -> None:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, TypeVar
 
+from numpy.typing import ArrayLike
+
 from servocell.client import commissioning, jog, move, robot, steering, stream
 from servocell.client.aio.calls import (
     AsyncClosing,
@@ -20,6 +22,8 @@ from servocell.client.aio.calls import (
     reading,
 )
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
+from servocell.client.cartesian.kinematics import Kinematics
+from servocell.client.cartesian.pose import ZERO, Frame, Pose
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
 
@@ -74,6 +78,19 @@ class Jog(_Steering[jog.Jog]):
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
 
+    def set_twist(
+        self,
+        linear: ArrayLike = ZERO,
+        angular: ArrayLike = ZERO,
+        frame: Frame = "base",
+        lifetime: float | None = None,
+        *,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        moment = time.perf_counter() if captured is None else captured
+        send = self.blocking.set_twist
+        return _moving(self._owner, lambda: send(linear, angular, frame, lifetime, captured=moment))
+
 
 class Stream(_Steering[stream.Stream]):
     def set(
@@ -126,6 +143,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     halt = commanding(robot.Robot.halt)
     stop = commanding(robot.Robot.stop)
     move_to = _launching(robot.Robot.move_to)
+    move_through = _launching(robot.Robot.move_through)
+    move_linear = _launching(robot.Robot.move_linear)
+    set_tool = commanding(robot.Robot.set_tool)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
     set_speed = commanding(robot.Robot.set_speed)
@@ -155,6 +175,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
 
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
+
+    async def kinematics(self) -> Kinematics:
+        return await abandon(lambda: self.blocking.kinematics)
+
+    async def pose(self) -> Pose:
+        return await abandon(lambda: self.blocking.pose)
 
     async def speed(self) -> float:
         return await abandon(lambda: self.blocking.speed)
