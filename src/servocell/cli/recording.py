@@ -108,7 +108,7 @@ def fetch(
         Replace a file of that name.
     """
     with link.cell() as cell:
-        link.report({"file": str(cell.fetch_recording(name, to, replace=force))})
+        _report(link, cell.fetch_recording(name, to, replace=force))
 
 
 def explain(file: Path | None = None, /, *, link: Call = DEFAULT_CALL) -> None:
@@ -159,7 +159,7 @@ def plot(
         page = out or Path(f"{recording.path.stem}.html")
         check_target(page, (".html", ".htm"), force or is_plot(page))
         recording.plot(page, *_stretch(recording, start, end), replace=True)
-    link.report({"file": str(page)})
+    _report(link, page)
 
 
 def export(
@@ -190,6 +190,13 @@ def export(
     with _opened(file, DEFAULT_CALL) as recording:
         cycles = recording.export(out, *_stretch(recording, start, end), replace=force)
     say(f"Saved {cycles:,} cycles in {out}")
+
+
+def _report(link: Call, file: Path) -> None:
+    if link.json:
+        say_json({"file": str(file)})
+    else:
+        say(f"Saved {file}")
 
 
 @contextmanager

@@ -10,7 +10,11 @@ const PANEL_PX = 140, TITLE_PX = 36, FLAG_PX = 17, HEAD_PX = 28, FOOT_PX = 46, M
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 // Plotly reads tags and entities in every label.
 const asText = (text) => text.replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
-const floats = (packed) => new Float32Array(Uint8Array.from(atob(packed), (c) => c.charCodeAt(0)).buffer);
+function floats(packed) {
+  const text = atob(packed), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Float32Array(bytes.buffer);
+}
 const unpacked = new Map();
 function curve(signal, column) {
   const packed = data.curves[signal][column];
@@ -41,7 +45,7 @@ function panels() {
       bounds: only ? [-only.following_error, only.following_error] : [], bound: "bound" },
     { title: "Velocity", about: unit.map((u) => `${u}/s`).join(", "), lines: lines("velocity") },
     { title: "Torque", about: "of rated", lines: lines("torque"), format: ".1~%",
-      bounds: shown.includes(culprit) && data.torque_bound ? [-data.torque_bound, data.torque_bound] : [], bound: "bound" },
+      bounds: only === data.axes[culprit] && data.torque_bound ? [-data.torque_bound, data.torque_bound] : [], bound: "bound" },
     { title: "Cycle", about: "µs; lateness in grey, work in blue", lines: timing, height: 80, format: ",.4~r" },
   ].filter((panel) => panel.lines.some(([, { y }]) => y.some(Number.isFinite)));
 }
