@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from servocell.control import recorder
-from tests.control import served
+from tests.control.served import line
 from tests.recording.flights import cell, powered, saved
 from tests.rig import MS, machine, servo
 
@@ -51,7 +51,7 @@ async def test_a_stop_and_an_idle_lease_running_out_are_no_incidents(tmp_path):
 async def test_a_recording_larger_than_the_budget_keeps_what_is_nearest(tmp_path):
     budget = {"dump_bytes": 529_680}
     async with powered(tmp_path, servo(), servo(), telemetry=budget) as api:
-        await api.start(served.line(1.5, 9))
+        await api.start(line(1.5, 9))
         await asyncio.sleep(8)
         await api.inject("drive_alarm", axis=0)
         (recording,) = await saved(api)
