@@ -13,9 +13,12 @@ _HOMES = {
     "Robot": "client.robot",
     "Move": "client.move",
     "Jog": "client.jog",
+    "Stream": "client.stream",
     "CommissioningJog": "client.commissioning",
     "Api": "client.api",
     "Axes": "client.axes",
+    "Pose": "client.cartesian.pose",
+    "Kinematics": "client.cartesian.kinematics",
     "HomeOutcome": "client.homing",
     "TelemetryBatch": "client.telemetry",
     "Signals": "contract.signals",
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
     from servocell import aio as aio
     from servocell.client.api import Api as Api
     from servocell.client.axes import Axes as Axes
+    from servocell.client.cartesian.kinematics import Kinematics as Kinematics
+    from servocell.client.cartesian.pose import Pose as Pose
     from servocell.client.cell import Cell as Cell
     from servocell.client.cell import connect as connect
     from servocell.client.commissioning import CommissioningJog as CommissioningJog
@@ -50,6 +55,7 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
+    from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment

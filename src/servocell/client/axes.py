@@ -1,12 +1,13 @@
 """A cell's axes: their limits as arrays, and the ways in which a caller may address them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from servocell.contract.wire import AxisDescription
+from servocell.contract.wire import AxisDescription, ExtAxisDescription
 
 Vector = NDArray[np.float64]
 Axis = str | int
@@ -18,9 +19,11 @@ PerAxis = ArrayLike | Mapping[Any, ArrayLike]
 
 
 class Axes:
-    """Limits are arrays in Describe order, in rad or m."""
+    """Limits are arrays in Describe order, in rad or m. An undeclared jerk is infinite."""
 
-    def __init__(self, described: Sequence[AxisDescription]) -> None:
+    def __init__(
+        self, described: Sequence[AxisDescription], extended: Sequence[ExtAxisDescription]
+    ) -> None:
         self.names = tuple(axis.id for axis in described)
         self.units = tuple(axis.position_unit for axis in described)
         self.min_position = _constant(axis.min_position for axis in described)
@@ -29,6 +32,10 @@ class Axes:
         self.max_acceleration = _constant(
             axis.max_acceleration or axis.jog_acceleration for axis in described
         )
+        self.max_jerk = _constant(axis.max_jerk or math.inf for axis in extended)
+        self.jog_acceleration = _constant(axis.jog_acceleration for axis in described)
+        self.jog_jerk = _constant(axis.jog_jerk or math.inf for axis in extended)
+        self.stream_tolerance = _constant(axis.stream_tolerance for axis in extended)
         self.scale = _constant(axis.counts_per_unit * axis.sign for axis in described)
         self.resolution = _constant(1 / axis.counts_per_unit for axis in described)
         self.tolerance = _constant(

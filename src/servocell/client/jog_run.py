@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from servocell.client.link import now_ns
 from servocell.client.session import Session
 from servocell.contract import explain
 from servocell.contract.codes import UNSCALED_PPM, JogReason
-from servocell.contract.jog import JogFrame
+from servocell.contract.jog import JogFrame, StreamFrame
 from servocell.contract.reasons import Reason
-from servocell.contract.wire import Fence
+from servocell.contract.wire import Fence, JogKind
 
 _WATCH_S = 0.02
 _REMEMBERED_INPUTS = 1024
@@ -31,17 +32,27 @@ _BLAMELESS = {
     Reason.JOG_SESSION_OR_SEQUENCE_STALE.value,
     Reason.CONTROL_SESSION_STALE.value,
 }
+# A stream raises these itself, from the call that gave the target.
+_BAD_TARGETS = {one.name.lower() for one in (JogReason.OUTSIDE_LIMITS_OUTWARD, JogReason.NOT_READY)}
+
+
+class Input(NamedTuple):
+    velocity: Vector
+    position: Vector | None = None  # for a stream
 
 
 class JogRun:
-    def __init__(self, session: Session, lane: Lane, fence: Fence, mask: int) -> None:
+    def __init__(
+        self, session: Session, lane: Lane, fence: Fence, mask: int, kind: JogKind
+    ) -> None:
         self.lane = lane
         self.scale = 1.0
         self.taken = 0  # the sequence of the newest input that the cycle is known to have taken
         self.judged = 0  # likewise, taken or not
         self._session = session
         self._ceiling_ns = session.description.max_jog_input_age_ns
-        self._frame = JogFrame(
+        self._streams = kind == JogKind.STREAM
+        self._frame = (StreamFrame if self._streams else JogFrame)(
             grant_generation=fence.generation, jog_generation=lane.generation, axis_mask=mask
         )
         self._frame.session_id[:] = bytes.fromhex(fence.session)
@@ -60,10 +71,10 @@ class JogRun:
         ended = self._over.is_set() or self.lane.ended or now_ns() >= self._deadline_ns
         return not ended and fence.generation == self._frame.grant_generation
 
-    def send(self, vector: Vector, origin_ns: int, deadline_ns: int) -> int:
+    def send(self, wanted: Input, origin_ns: int, deadline_ns: int) -> int:
         """Returns the input's sequence, or 0 if a refusal is waiting to be reported."""
         with self._lock:
-            return 0 if self._refusal else self._send(vector, origin_ns, deadline_ns)
+            return 0 if self._refusal else self._send(wanted, origin_ns, deadline_ns)
 
     def raise_refusal(self) -> None:
         """Once for each."""
@@ -97,10 +108,12 @@ class JogRun:
         self._over.set()
         self.lane.close()
 
-    def _send(self, vector: Vector, origin_ns: int, deadline_ns: int) -> int:
-        frame = self._frame
+    def _send(self, wanted: Input, origin_ns: int, deadline_ns: int) -> int:
+        frame, (vector, position) = self._frame, wanted
         frame.source_sequence += 1
         frame.velocity[: len(vector)] = vector.tolist()
+        if position is not None and isinstance(frame, StreamFrame):
+            frame.position[: len(position)] = position.tolist()
         # An origin must follow the Begin and the last input. The deadline stays as it was.
         self._origin_ns, self._deadline_ns = max(origin_ns, self._origin_ns + 1), deadline_ns
         self.lane.send(frame, self._origin_ns, deadline_ns)
@@ -111,10 +124,14 @@ class JogRun:
         self.judged = max(self.judged, sequence)
         if refusal.reason in _BLAMELESS or sequence <= self._braked:
             return
+        if self._streams:  # The last good target stands until it expires.
+            if refusal.reason not in _BAD_TARGETS:
+                self._refusal, self._braked = (sequence, refusal), self._frame.source_sequence
+            return
         self._refusal, self._braked = (sequence, refusal), self._frame.source_sequence + 1
         # The input before must not go on in the place of the refused one.
-        origin_ns = now_ns()
-        self._send(np.zeros(len(self._session.axes)), origin_ns, origin_ns + self._ceiling_ns)
+        origin_ns, still = now_ns(), Input(np.zeros(len(self._session.axes)))
+        self._send(still, origin_ns, origin_ns + self._ceiling_ns)
 
     def _watch(self) -> None:
         while not self._over.wait(_WATCH_S):

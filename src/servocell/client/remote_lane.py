@@ -207,7 +207,7 @@ class Attachment:
             fence = Fence(bytes(frame.session_id).hex(), frame.grant_generation)
             lane = self._lane = RemoteLane(self._api, fence, generation=frame.jog_generation)
         # Taking off the most that the offset can be never makes a time later than it was.
-        offset_ns, ours = lane.most_offset_ns, JogFrame.from_buffer_copy(frame)
+        offset_ns, ours = lane.most_offset_ns, type(frame).from_buffer_copy(frame)
         ours.clock_incarnation[:] = lane.incarnation
         self._origin_ns = max(self._origin_ns + 1, frame.origin_host_ns - offset_ns)
         lane.send(ours, self._origin_ns, max(0, frame.deadline_host_ns - offset_ns))

@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 import numpy as np
 
 from servocell.client.api import SIMULATION, Api
 from servocell.client.axes import Axes, Vector
 from servocell.client.cancellation import checkpoint, pause
+from servocell.client.cartesian.kinematics import Kinematics, load_kinematics
 from servocell.client.errors import Error, Interrupted, Refused, TimedOut
 from servocell.client.glance import Glance
 from servocell.client.lease import Lease
@@ -29,12 +31,17 @@ class Session:
     ) -> None:
         self.api = api
         self.description = description
-        self.axes = Axes(description.axes)
+        self.axes = Axes(description.axes, api.describe_ext().axes)
         self.simulated = description.backend == SIMULATION
         self.lease = Lease(api, controller, binding, lease_ms)
         self._speed = 1.0
         self.halts = 0  # changes with each Halt, so that motion still being set up can notice
         self._halt_numbers = itertools.count(1)
+
+    @cached_property
+    def kinematics(self) -> Kinematics:
+        """Of the tool in use."""
+        return load_kinematics(self.api, self.axes)
 
     def reacquire(self) -> None:
         grant = self.lease.grant
@@ -100,9 +107,13 @@ class Session:
 
     def wait_for_standstill(self) -> Glance:
         """Returns at once if no axis has power."""
-        braking = [axis.max_velocity / axis.jog_acceleration for axis in self.description.axes]
+        described = self.description.axes
+        braking = [axis.max_velocity / axis.jog_acceleration for axis in described]
         braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
-        timeout = 2 * max(braking) + _SETTLING_S  # a Halt on the path may take twice as long
+        hardest = np.maximum(self.axes.max_acceleration, [a.jog_acceleration for a in described])
+        rise_s = float(np.max(hardest / self.axes.jog_jerk))
+        # A Halt on the path may take twice as long, and a jog may have to undo its acceleration.
+        timeout = 2 * max(braking) + 4 * rise_s + _SETTLING_S
         standstill = Standstill(self.axes)
         for status in self.watch(timeout):
             if not status.core.axis_enable_mask:

@@ -3,9 +3,11 @@
 import functools
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate
+from typing import Any, Concatenate, TypeVar
 
-from servocell.client import commissioning, jog, move, robot
+from numpy.typing import ArrayLike
+
+from servocell.client import commissioning, jog, move, robot, steering, stream
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -20,8 +22,12 @@ from servocell.client.aio.calls import (
     reading,
 )
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
+from servocell.client.cartesian.kinematics import Kinematics
+from servocell.client.cartesian.pose import ZERO, Frame, Pose
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
+
+S = TypeVar("S", bound=steering.Steering)
 
 
 async def _moving(owner: robot.Robot, work: Callable[[], T]) -> T:
@@ -46,13 +52,21 @@ class Move(Twin[move.Move]):
         await _moving(self._owner, lambda: self.blocking.wait(timeout))
 
 
-class Jog(Twin[jog.Jog], AsyncClosing):
+class _Steering(Twin[S], AsyncClosing):
     """Use it from one task."""
 
-    def __init__(self, blocking: jog.Jog, owner: robot.Robot) -> None:
+    def __init__(self, blocking: S, owner: robot.Robot) -> None:
         super().__init__(blocking)
         self._owner = owner
 
+    async def confirm(self) -> bool:
+        return await _moving(self._owner, self.blocking.confirm)
+
+    async def close(self) -> None:
+        await finish(self.blocking.close)
+
+
+class Jog(_Steering[jog.Jog]):
     @property
     def scale(self) -> float:
         return self.blocking.scale
@@ -64,11 +78,35 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
 
-    async def confirm(self) -> bool:
-        return await _moving(self._owner, self.blocking.confirm)
+    def set_twist(
+        self,
+        linear: ArrayLike = ZERO,
+        angular: ArrayLike = ZERO,
+        frame: Frame = "base",
+        lifetime: float | None = None,
+        *,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        moment = time.perf_counter() if captured is None else captured
+        send = self.blocking.set_twist
+        return _moving(self._owner, lambda: send(linear, angular, frame, lifetime, captured=moment))
 
-    async def close(self) -> None:
-        await finish(self.blocking.close)
+
+class Stream(_Steering[stream.Stream]):
+    def set(
+        self,
+        position: PerAxis,
+        velocity: PerAxis | None = None,
+        *,
+        lifetime: float | None = None,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        """The target is timed from this call, however late the loop gets round to it."""
+        moment = time.perf_counter() if captured is None else captured
+        return _moving(
+            self._owner,
+            lambda: self.blocking.set(position, velocity, lifetime=lifetime, captured=moment),
+        )
 
 
 class CommissioningJog(Jog):
@@ -105,6 +143,9 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     halt = commanding(robot.Robot.halt)
     stop = commanding(robot.Robot.stop)
     move_to = _launching(robot.Robot.move_to)
+    move_through = _launching(robot.Robot.move_through)
+    move_linear = _launching(robot.Robot.move_linear)
+    set_tool = commanding(robot.Robot.set_tool)
     follow = _launching(robot.Robot.follow)
     run = _launching(robot.Robot.run)
     set_speed = commanding(robot.Robot.set_speed)
@@ -135,6 +176,12 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     async def target(self) -> Vector:
         return await abandon(lambda: self.blocking.target)
 
+    async def kinematics(self) -> Kinematics:
+        return await abandon(lambda: self.blocking.kinematics)
+
+    async def pose(self) -> Pose:
+        return await abandon(lambda: self.blocking.pose)
+
     async def speed(self) -> float:
         return await abandon(lambda: self.blocking.speed)
 
@@ -150,6 +197,10 @@ class Robot(Twin[robot.Robot], AsyncClosing):
     def jog(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Jog]:
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
+
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Stream]:
+        owner = self.blocking
+        return Opening(lambda: interrupt(lambda: Stream(owner.stream(axes, lifetime), owner)))
 
     def commissioning_jog(
         self, axis: Axis, lifetime: float | None = None
