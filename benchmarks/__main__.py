@@ -3,9 +3,12 @@
 import importlib
 import sys
 
+import numpy as np
+
 ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream"]
 
-for name in sys.argv[1:] or ALL:
-    print(f"\n{name}")
-    for figure, value in importlib.import_module(f"benchmarks.{name}").measure().items():
-        print(f"  {figure:52} {value:10.3f}", flush=True)
+for name in sys.argv[1:] or ["peers", *ALL]:
+    module = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n{name:54}", *(f"{title:>10}" for title in getattr(module, "COLUMNS", ())))
+    for figure, values in module.measure().items():
+        print(f"  {figure:52}", *(f"{value:10.3f}" for value in np.atleast_1d(values)), flush=True)
