@@ -3,9 +3,25 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream", "recorder"]
+import numpy as np
+
+ALL = [
+    "peers",
+    "cycle",
+    "startup",
+    "uploads",
+    "responsiveness",
+    "ethercat",
+    "remote",
+    "stream",
+    "paths",
+    "teleop",
+    "recorder",
+    "console",
+]
 
 for name in sys.argv[1:] or ALL:
-    print(f"\n{name}")
-    for figure, value in importlib.import_module(f"benchmarks.{name}").measure().items():
-        print(f"  {figure:52} {value:10.3f}", flush=True)
+    module = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n{name:54}", *(f"{title:>10}" for title in getattr(module, "COLUMNS", ())))
+    for figure, values in module.measure().items():
+        print(f"  {figure:52}", *(f"{value:10.3f}" for value in np.atleast_1d(values)), flush=True)
