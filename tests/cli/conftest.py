@@ -67,7 +67,7 @@ def offline(capsys):
 @pytest.fixture
 def rtctl(offline, daemons, cell):
     def call(*arguments):
-        holding = arguments[0] in ("move", "jog", "play", "acquire", "recover")
+        holding = arguments[0] in ("move", "move-through", "jog", "play", "acquire", "recover")
         lease = ["--lease-ms", LEASE_MS] if holding else []
         return offline(*arguments, "--socket", daemons.socket, "--timeout", 60, *lease)
 

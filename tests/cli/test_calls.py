@@ -106,3 +106,11 @@ def test_a_held_session_serves_other_commands_until_ctrl_c(daemons, cell, rtctl,
         press_ctrl_c(holder)
         assert finished(holder)[0] == 0
     assert cell.diagnostics().owner is None
+
+
+def test_the_speed_and_the_pause_are_set_and_shown(call, rtctl, cell):
+    call("set-speed", 0.25)
+    call("pause")
+    assert "25%, paused" in rtctl("status").out
+    call("resume")
+    assert not cell.diagnostics().playback.paused

@@ -43,8 +43,13 @@ def test_rows_may_lie_exactly_on_a_limit(rtctl, cell, folder):
 
 
 def test_a_program_is_played_from_its_first_sample(rtctl, cell, folder):
-    assert rtctl("play", program(folder / "a.RDT", 0.3)).status == 0
+    cursor = cell.telemetry_cursor()
+    assert rtctl("play", program(folder / "a.RDT", 0.3), "--speed", 0.8).status == 0
     assert cell.position == pytest.approx([0.3, 0], abs=1e-3)
+    records = records_since(cell, cursor)
+    played = records[records["active_traj_id"] == records["active_traj_id"][-1]]
+    fastest = played["ax"]["target_velocity_counts_per_s"][:, 0].max() * cell.axes.resolution[0]
+    assert fastest <= 0.8 * 0.3 + 1e-3
 
 
 @pytest.mark.parametrize(

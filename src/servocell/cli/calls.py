@@ -98,6 +98,21 @@ def halt(*, link: Fenced) -> None:
     _call(link, Api.halt)
 
 
+def set_speed(speed: float, /, *, link: Fenced) -> None:
+    """Play trajectories and programs at this fraction of their pace, 0 to 1, for this session."""
+    _call(link, Api.set_speed, speed)
+
+
+def pause(*, link: Fenced) -> None:
+    """Bring the running plan to rest on its path, or hold the next one at its start."""
+    _call(link, Api.pause)
+
+
+def resume(*, link: Fenced) -> None:
+    """Let a paused plan go on."""
+    _call(link, Api.resume)
+
+
 def enable(*, axis_mask: Mask, link: Fenced) -> None:
     """Start powering the drives. Motion also needs 'arm'."""
     _call(link, Api.enable, axis_mask)

@@ -11,11 +11,12 @@ from servocell.client.paths.fitting import Curve, fit_rows
 
 def fit_curve(sheet: Sheet, axes: Axes, speed: float = 1.0) -> Curve:
     """At `speed` times the sheet's pace. Raises SheetError for a row too far out, or too soon."""
-    _check_rows(sheet, axes, speed)
+    check_sheet_travel(sheet, axes)
+    _check_speeds(sheet, axes, speed)
     return fit_rows(axes, sheet.time_s / speed, sheet.positions)
 
 
-def _check_rows(sheet: Sheet, axes: Axes, speed: float) -> None:
+def check_sheet_travel(sheet: Sheet, axes: Axes) -> None:
     for name, positions in sheet.positions.items():
         axis = axes.index(name)
         unit, low, high = axes.units[axis], axes.min_position[axis], axes.max_position[axis]
@@ -26,6 +27,9 @@ def _check_rows(sheet: Sheet, axes: Axes, speed: float) -> None:
                 f"travel of {low:.9g} to {high:.9g}. Correct it or, if the numbers are in "
                 f"{other}, make sure that the heading says '{name} ({other})'"
             )
+
+
+def _check_speeds(sheet: Sheet, axes: Axes, speed: float) -> None:
     speeds = {
         name: np.abs(np.diff(positions) / np.diff(sheet.time_s)) * speed
         for name, positions in sheet.positions.items()

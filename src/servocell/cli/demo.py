@@ -10,7 +10,7 @@ import numpy as np
 
 from servocell.cli.driving import home, power_on
 from servocell.cli.figures import measure, show_figures
-from servocell.cli.motion import jog_for
+from servocell.cli.motion import at_rates, jog_for
 from servocell.cli.output import say, warn
 from servocell.cli.progress import POLL_S, step
 from servocell.cli.serve import load_machine
@@ -116,7 +116,7 @@ def _jog(robot: Robot) -> None:
     rate = np.sign(room) * 0.25 * min(abs(room), axes.max_velocity[0], axes.max_acceleration[0])
     name, unit = axes.names[0], axes.units[0]
     with step("Jog") as jogging:
-        jog_for(robot, {name: rate}, _JOG_S, jogging)
+        jog_for(robot, at_rates({name: rate}), _JOG_S, jogging)
         moved = robot.position[0] - start
         jogging.outcome = f"{name} moved {moved:.3g} {unit} at {rate:.3g} {unit}/s"
 

@@ -24,18 +24,26 @@ def axis_named(axes: Axes, name: str) -> str:
 
 def quantity(axes: Axes, axis: str, text: str) -> float:
     """A number in the axis's own unit, unless one is appended: 30deg, 5mm."""
-    base = axes.units[axes.index(axis)]
+    return in_unit(axes.units[axes.index(axis)], axis, text)
+
+
+def in_unit(base: str, name: str, text: str) -> float:
     match = _QUANTITY.fullmatch(text.strip().casefold())
     if match and (scale := UNITS[base].get(match[2] or base)) and math.isfinite(float(match[1])):
         return float(match[1]) * scale
     example = "-30deg" if base == "rad" else "-30mm"
-    raise Failure(f"{axis}: {text!r} is not a value such as 0.5 (in {base}) or {example}")
+    raise Failure(f"{name}: {text!r} is not a value such as 0.5 (in {base}) or {example}")
+
+
+def refuse_options(values: Sequence[str]) -> None:
+    """Values may begin with a hyphen, so a misspelt option arrives among them."""
+    for option in (value for value in values if value.startswith("--")):
+        raise Failure(f"Unknown option: {option}. See --help.")
 
 
 def per_axis(axes: Axes, values: Sequence[str]) -> dict[str, float]:
     """Either values for the first axes in order, or AXIS=VALUE for any of them."""
-    for option in (value for value in values if value.startswith("--")):
-        raise Failure(f"Unknown option: {option}. See --help.")
+    refuse_options(values)
     named = ["=" in value for value in values]
     if not values or any(named) != all(named):
         raise Failure(

@@ -33,10 +33,19 @@ def keyboard() -> Iterator[None]:
 
 def latest_key() -> Key | None:
     """Of keys that have queued up only the last counts, so a backlog never prolongs motion."""
+    return key_in(typed_keys())
+
+
+def typed_keys() -> bytes:
+    """Whatever comes within a moment. A terminal that has hung up gives q."""
     if not select.select([sys.stdin], [], [], _WAIT_S)[0]:
-        return None
+        return b""
     typed = os.read(sys.stdin.fileno(), 4096)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    if not typed or b"q" in typed:
+    return typed or b"q"
+
+
+def key_in(typed: bytes) -> Key | None:
+    if b"q" in typed:
         return Key.QUIT
     return next((key for key in Key if typed.endswith(key.value)), None)

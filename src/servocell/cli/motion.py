@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,13 +12,18 @@ from servocell.cli.failure import Failure
 from servocell.cli.joints import Value, per_axis
 from servocell.cli.options import DEFAULT_HOLDING, Fraction, Holding, Seconds
 from servocell.cli.output import say, say_json, warn
+from servocell.cli.playback import watch
 from servocell.cli.progress import POLL_S, Step, step
+from servocell.client.cell import Cell
 from servocell.client.errors import Refused
+from servocell.client.jog import Jog
 from servocell.client.robot import Robot
 from servocell.client.trajectory import check_travel
 from servocell.contract.reasons import Reason
 
 KEY_LIFETIME_S = 0.15  # longer than the gap between the repeats of a held key
+
+Send = Callable[[Jog, int], bool]  # one input, forwards (1) or backwards (−1)
 
 
 def move(
@@ -52,7 +58,7 @@ def move(
                 start = robot.target
                 target = {name: start[axes.index(name)] + by for name, by in target.items()}
             with step("Move", link.json) as moving:
-                moving.follow(robot.move_to(target, speed, wait=False))
+                watch(moving, robot, robot.move_to(target, speed, wait=False))
                 moving.outcome = pose(robot, target)
 
 
@@ -74,41 +80,66 @@ def jog(
     lifetime
         Seconds that each input counts for (0.1, or 0.15 with keys). A slow link needs more.
     """
-    if duration is None and not (os.name == "posix" and sys.stdin and sys.stdin.isatty()):
-        raise Failure("A jog needs an end: give --duration SECONDS, or run it in a Unix terminal")
+    require_an_end(duration)
     with link.cell() as cell:
         rates = per_axis(cell.axes, velocity)
-        key_lifetime_s = min(KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
         with link.homed(cell, "jog") as robot:
-            power_on(robot, link.json)
-            with step("Jog", link.json) as jogging:
-                if duration is None:
-                    _jog_by_key(robot, rates, lifetime or key_lifetime_s, jogging)
-                else:
-                    jog_for(robot, rates, duration, jogging, lifetime)
-                jogging.outcome = f"{pose(robot, rates)}  {jogging.outcome}"
+            steer(
+                cell, robot, at_rates(rates), lambda: pose(robot, rates), duration, lifetime, link
+            )
+
+
+def require_an_end(duration_s: float | None) -> None:
+    if duration_s is None and not (os.name == "posix" and sys.stdin and sys.stdin.isatty()):
+        raise Failure("A jog needs an end: give --duration SECONDS, or run it in a Unix terminal")
+
+
+def at_rates(rates: dict[str, float]) -> Send:
+    return lambda lane, sign: lane.set({name: sign * rate for name, rate in rates.items()})
+
+
+def steer(
+    cell: Cell,
+    robot: Robot,
+    send: Send,
+    where: Callable[[], str],
+    duration_s: float | None,
+    lifetime_s: float | None,
+    link: Driving,
+) -> None:
+    """Power on and jog: for a time, or else while a key is held."""
+    key_lifetime_s = min(KEY_LIFETIME_S, cell.describe().max_jog_input_age_ns / 1e9)
+    power_on(robot, link.json)
+    with step("Jog", link.json) as jogging:
+        if duration_s is None:
+            _jog_by_key(robot, send, where, lifetime_s or key_lifetime_s, jogging)
+        else:
+            jog_for(robot, send, duration_s, jogging, lifetime_s)
+        jogging.outcome = f"{where()}  {jogging.outcome}"
 
 
 def jog_for(
     robot: Robot,
-    rates: dict[str, float],
+    send: Send,
     duration_s: float,
     jogging: Step,
     lifetime_s: float | None = None,
 ) -> None:
     with robot.jog(lifetime=lifetime_s) as lane:
-        if not lane.set(rates):  # Beginning took too long for it, as it does on a slow link.
-            lane.set(rates)
+        if not send(lane, 1):  # Beginning took too long for it, as it does on a slow link.
+            send(lane, 1)
         end = time.monotonic() + duration_s
         while (left_s := end - time.monotonic()) > 0:
-            lane.set(rates)
+            send(lane, 1)
             if lane.scale < 1:
-                jogging.outcome = "(slowed for a velocity or position limit)"
+                jogging.outcome = "(slowed for a limit or a singularity)"
             jogging.show(1 - left_s / duration_s, "")
             time.sleep(max(0, min(POLL_S, end - time.monotonic())))
 
 
-def _jog_by_key(robot: Robot, rates: dict[str, float], lifetime_s: float, jogging: Step) -> None:
+def _jog_by_key(
+    robot: Robot, send: Send, where: Callable[[], str], lifetime_s: float, jogging: Step
+) -> None:
     from servocell.cli.keys import HELP, Key, keyboard, latest_key
 
     warn(HELP)
@@ -118,13 +149,13 @@ def _jog_by_key(robot: Robot, rates: dict[str, float], lifetime_s: float, joggin
             if key:
                 sign, remark = 1 if key == Key.FORWARD else -1, ""
                 try:
-                    lane.set({name: sign * rate for name, rate in rates.items()})
+                    send(lane, sign)
                     lane.confirm()  # A refusal belongs to this key, not to the next.
                 except Refused as refusal:
                     if refusal.reason != Reason.OUTSIDE_LIMITS_OUTWARD:
                         raise
                     remark = "(at a limit)"
-            jogging.show(None, f"{pose(robot, rates)}  {remark}")
+            jogging.show(None, f"{where()}  {remark}")
 
 
 def recover(*, link: Holding = DEFAULT_HOLDING) -> None:

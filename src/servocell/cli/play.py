@@ -9,6 +9,7 @@ from servocell.cli.failure import Failure
 from servocell.cli.files import read_file
 from servocell.cli.options import Fraction
 from servocell.cli.output import warn
+from servocell.cli.playback import watch
 from servocell.cli.progress import step
 from servocell.cli.spreadsheet import SheetError, read_sheet
 from servocell.client.api import SIMULATION
@@ -38,7 +39,7 @@ def play(
     file
         A .rdt program, or a CSV with a header such as 'time,J1,J2' or 'Time (ms);J3 (deg)'.
     speed
-        Play a CSV at this fraction of its own pace.
+        Play at this fraction of its own pace.
     approach_speed
         A fraction of the limits for the move to the first point: by default 0.25 in a simulation,
         and 0.1 on a live cell.
@@ -46,22 +47,24 @@ def play(
         The heading of a CSV column to leave out. It may be repeated.
     """
     is_program = file.suffix.lower() == ".rdt"
-    if is_program and (speed != 1 or ignore):
-        raise Failure("--speed and --ignore are for a CSV; a program plays as it was planned")
+    if is_program and ignore:
+        raise Failure("--ignore is for a CSV")
     data = read_file(file, MAX_FILE_BYTES if is_program else MAX_SHEET_BYTES)
     with link.cell() as cell:
         simulated = cell.describe().backend == SIMULATION
         approach_speed = approach_speed or (_SIMULATED_APPROACH_SPEED if simulated else LIVE_SPEED)
         try:
             if is_program:
-                _play_program(cell, data, approach_speed, link)
+                _play_program(cell, data, speed, approach_speed, link)
             else:
                 _play_sheet(cell, data, ignore, speed, approach_speed, link)
         except (SheetError, RdtError) as error:
             raise Failure(f"{file}: {error}") from None
 
 
-def _play_program(cell: Cell, data: bytes, approach_speed: float, link: Driving) -> None:
+def _play_program(
+    cell: Cell, data: bytes, speed: float, approach_speed: float, link: Driving
+) -> None:
     dense = read_program(data)
     place_markers(dense, cell.api.describe_ext().pair_revision)
     with link.homed(cell, "play") as robot:
@@ -72,7 +75,8 @@ def _play_program(cell: Cell, data: bytes, approach_speed: float, link: Driving)
         names = robot.axes.named(program.axis_mask)
         _approach(robot, dict(zip(names, dense.positions[0], strict=False)), approach_speed, link)
         with step("Play", link.json) as playing:
-            playing.follow(robot.run(data, wait=False))
+            robot.set_speed(speed * robot.speed)
+            watch(playing, robot, robot.run(data, wait=False))
             playing.outcome = pose(robot, names)
 
 
@@ -100,12 +104,12 @@ def _play_sheet(
     with link.homed(cell, "play") as robot:
         _approach(robot, {name: positions[name][0] for name in names}, approach_speed, link)
         with step("Play", link.json) as playing:
-            playing.follow(robot.follow(curve.time_s, positions, velocities, wait=False))
+            watch(playing, robot, robot.follow(curve.time_s, positions, velocities, wait=False))
             playing.outcome = pose(robot, names)
 
 
 def _approach(robot: Robot, first: Mapping[str, float], speed: float, link: Driving) -> None:
     power_on(robot, link.json)
     with step("Approach", link.json) as approaching:
-        approaching.follow(robot.move_to(first, speed, wait=False))
+        watch(approaching, robot, robot.move_to(first, speed, wait=False))
         approaching.outcome = pose(robot, first)

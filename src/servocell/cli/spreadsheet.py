@@ -60,13 +60,18 @@ class _Column(NamedTuple):
         return UNITS[self.base][self.unit or self.base]
 
 
-def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ()) -> Sheet:
-    """`axes` gives the unit of each axis by name; `ignore` has headings to leave out."""
+def read_sheet(
+    data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = (), timed: bool = True
+) -> Sheet:
+    """`axes` gives the unit of each axis by name; `ignore` has headings to leave out.
+
+    Unless it is `timed` a sheet needs no times, and its rows count as a second apart.
+    """
     text = data.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise SheetError(_NOT_UTF8)
     file = io.StringIO(text, newline=None)
-    title, separator, headings = _find_header(file, axes)
+    title, separator, headings = _find_header(file, axes, timed)
     header_line = len(title) + 1
     width = len(headings)
     lines, cells, comments = _read_rows(file, separator, header_line, width)
@@ -83,10 +88,15 @@ def read_sheet(data: bytes, axes: Mapping[str, str], ignore: Sequence[str] = ())
         if _words(heading) not in ignored
     ]
     columns = _choose_columns(table, axes, header_line)
+    if not timed:
+        columns.pop(None, None)
+    if not any(columns) or (timed and None not in columns):
+        needed = "the time and at least one axis" if timed else "at least one axis"
+        raise SheetError(f"line {header_line}: {needed} must be left to play")
     unit_cells = [column[0] for _, column in table if column[0].strip().casefold() in _ALL_UNITS]
     _check_units(list(columns.values()), [*title, *comments, *unit_cells], header_line)
     _check_decimal_mark(list(columns.values()), lines, separator)
-    time_s = _times(columns.pop(None), lines)
+    time_s = _times(columns.pop(None), lines) if timed else np.arange(len(lines), dtype=float)
     positions = {str(name): _numbers(column, lines) for name, column in columns.items()}
     return Sheet(time_s, positions, lines)
 
@@ -123,7 +133,9 @@ def _recognise(heading: str, axes: Mapping[str, str]) -> _Column | None:
     return found[0] if len({column.axis for column in found}) == 1 else None
 
 
-def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str], str, list[str]]:
+def _find_header(
+    file: Iterator[str], axes: Mapping[str, str], timed: bool
+) -> tuple[list[str], str, list[str]]:
     """The lines above the header, the separator, and the headings."""
     title: list[str] = []
     nearest = ""
@@ -132,19 +144,20 @@ def _find_header(file: Iterator[str], axes: Mapping[str, str]) -> tuple[list[str
             text = line.strip("# \n") if separator == " " else line
             (headings,) = csv.reader([text[:10_000]], delimiter=separator, skipinitialspace=True)
             known = [column for heading in headings if (column := _recognise(heading, axes))]
-            timed = any(column.axis is None for column in known)
+            has_time = any(column.axis is None for column in known)
             moving = any(column.axis for column in known)
             prose = separator == " " and len(known) < len(headings)
-            if timed and moving and not prose:
+            if (has_time or not timed) and moving and not prose:
                 return title, separator, headings
             if known and not prose and not nearest:
-                lacks = f"none of the axes {_AXIS_UNITS}" if timed else "no time column"
+                lacks = f"none of the axes {_AXIS_UNITS}" if has_time else "no time column"
                 nearest = f"line {len(title) + 1}: {line.strip()[:80]!r} names {lacks}"
                 nearest += _garbled(line)
         title.append(line)
+    first = "'time' and " * timed
     raise SheetError(
-        f"{nearest or 'no header row was found'}. Head the columns with 'time' and the names of "
-        f"the axes to move, as in: {','.join(['time', *axes])}"
+        f"{nearest or 'no header row was found'}. Head the columns with {first}the names of "
+        f"the axes to move, as in: {'time,' * timed}{','.join(axes)}"
     )
 
 
@@ -203,8 +216,6 @@ def _choose_columns(
                 f"({', '.join(axes)}; {_AXIS_UNITS}){_garbled(heading)}. Rename it, or leave it "
                 f"out with --ignore {heading.strip()!r}"
             )
-    if None not in columns or len(columns) < 2:
-        raise SheetError(f"line {line}: the time and at least one axis must be left to play")
     return columns
 
 

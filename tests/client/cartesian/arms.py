@@ -46,3 +46,12 @@ def off_line(kinematics, positions, direction):
     unit = direction / np.linalg.norm(direction)
     strayed = np.linalg.norm(np.cross(poses[:, :3, 3] - poses[0, :3, 3], unit), axis=1)
     return strayed.max(), abs(poses[:, :3, :3] - poses[0, :3, :3]).max()
+
+
+def patient_cell(folder):
+    """The built-in machine file, with leases and jog inputs long enough for a loaded host."""
+    control = "max_grant_lease_ns = 10_000_000_000\nmax_jog_input_age_ns = 2_000_000_000\n"
+    (folder / "cell.urdf").write_bytes((FOLDER / "cell.urdf").read_bytes())
+    machine = folder / "cell.toml"
+    machine.write_text(f"{(FOLDER / 'cell.toml').read_text()}\n[control]\n{control}")
+    return machine

@@ -6,20 +6,14 @@ import numpy as np
 import pytest
 
 import servocell
-from tests.client.cartesian.arms import FOLDER
+from tests.client.cartesian.arms import patient_cell
 from tests.client.rig import LEASE_MS, fails
 from tests.remote import remote_cell
-
-PATIENT = '[control]\nlink_profile = "internet"\nmax_grant_lease_ns = 10_000_000_000\n'
-PATIENT += "max_jog_input_age_ns = 2_000_000_000\n"
 
 
 @pytest.fixture
 def arm_cell(tmp_path):
-    machine = tmp_path / "cell.toml"
-    machine.write_text((FOLDER / "cell.toml").read_text() + PATIENT)
-    (tmp_path / "cell.urdf").write_bytes((FOLDER / "cell.urdf").read_bytes())
-    with remote_cell(machine) as running:
+    with remote_cell(patient_cell(tmp_path)) as running:
         yield running
 
 
