@@ -95,6 +95,7 @@ from servocell.contract.wire.motion import (
     ProgramLimitData,
     ProgramLimitViolation,
 )
+from servocell.contract.wire.recorder import Incident, IncidentLog, Recordings, SavedRecording
 from servocell.contract.wire.recovery import FaultRecovery, RecoveryStatus
 from servocell.contract.wire.status import (
     AdapterStatus,
@@ -163,6 +164,8 @@ __all__ = [
     "HandleTransitionEvent",
     "Identity",
     "IncarnationEvent",
+    "Incident",
+    "IncidentLog",
     "IndependentAnchorSource",
     "IoDescription",
     "IoInput",
@@ -193,11 +196,13 @@ __all__ = [
     "ProgramLimitViolation",
     "PublisherOverflowEvent",
     "RawResponse",
+    "Recordings",
     "RecoveryStatus",
     "Request",
     "ResourceInfo",
     "Response",
     "RobotDescription",
+    "SavedRecording",
     "StatusGenerations",
     "TelemetryMarkEvent",
     "encode_explanation",
