@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream", "recorder"]
+ALL = [
+    "cycle",
+    "startup",
+    "uploads",
+    "responsiveness",
+    "ethercat",
+    "remote",
+    "stream",
+    "paths",
+    "recorder",
+]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}")

@@ -48,3 +48,19 @@ def test_an_override_outlasts_power_off_and_a_fault_reset(robot):
     for speed in -1, 50, float("nan"):
         with pytest.raises(ValueError, match="0 to 1"):
             robot.set_speed(speed)
+
+
+def test_a_path_runs_at_a_tenth_of_the_limits_on_a_live_cell(daemons, seems_live):
+    with (
+        servocell.connect(daemons.socket) as cell,
+        cell.control("test", lease_ms=LEASE_MS) as robot,
+    ):
+        robot.home()
+        robot.power_on()
+        durations = []
+        for speed in None, 0.1, 1:
+            robot.pause()
+            path = [{"lift": 0.4}, {"turn": 0.3}, {"lift": -0.4}]
+            durations.append(robot.move_through(path, speed, wait=False).duration)
+            robot.halt()
+        assert durations[0] == durations[1] > 3 * durations[2]

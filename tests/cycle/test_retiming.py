@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from servocell.contract.codes import CommandReason, HaltKind, MotionMode, MotionPhase, Op
+from servocell.contract.codes import CommandReason, MotionMode, MotionPhase, Op
 from tests.control.served import TERMINAL
-from tests.rig import COUNTS_PER_RAD, MS, axis, machine, points, powered
+from tests.retiming import COUNT, retime_at_random
+from tests.rig import MS, axis, machine, points, powered
 
-COUNT = 1 / COUNTS_PER_RAD
 A = 4.0
 
 
@@ -19,58 +19,12 @@ async def at_rest(rig):
     await rig.until(lambda: rig.cell.motion.rate == 0)
 
 
-class Wave:
-    """A random path that uses nearly all of each axis's limits. J1 only ever advances."""
-
-    def __init__(self, random, start, accelerations):
-        self.start, self.rate = start, random.uniform(2, 25, len(start))
-        self.size = np.minimum(accelerations / self.rate**2, 1 / self.rate) * 0.99
-        self.drift = random.uniform(0.2, 0.9)
-
-    def plan(self, seconds=2.0):
-        t = np.arange(0, seconds, 0.002)[:, None]
-        velocities = self.size * self.rate * np.sin(self.rate * t)
-        velocities[:, 0] = self.drift
-        return points(t[:, 0], self.at(t), velocities)
-
-    def at(self, t):
-        moved = self.size * (1 - np.cos(self.rate * t))
-        moved[:, 0] = self.drift * t[:, 0]
-        return self.start + moved
-
-    def distance(self, targets):
-        """To the nearest point of the path, which J1 gives to within its rounding."""
-        t = (targets[:, :1] - self.start[0]) / self.drift
-        nearby = np.linspace(-1, 1, 21) * COUNT / self.drift
-        return np.min([abs(self.at(t + by) - targets).max(axis=1) for by in nearby], axis=0)
-
-
-@pytest.mark.parametrize("seed", range(30))
-async def test_any_mix_of_override_pause_and_halt_keeps_the_path_and_the_limits(seed):
-    random = np.random.default_rng(seed)
-    limits = random.uniform(0.5, 8, 3)
-    cycle_s = random.choice([0.00025, 0.001, 0.004])
-    axes = [axis(max_acceleration=a) for a in limits.tolist()]
-    async with powered(machine(*axes, cycle_ns=round(cycle_s * 1e9))) as rig:
-        wave = Wave(random, rig.held, limits)
-        await rig.start(wave.plan())
-        since = rig.cell.cycle
-        for _ in range(12):
-            operation = Op(random.choice([Op.SET_SPEED, Op.SET_SPEED, Op.PAUSE, Op.RESUME]))
-            await rig.do(operation, speed=random.choice([0, 1, *random.random(3)]))
-            await rig.cycles(random.uniform(0, 0.15) / cycle_s)
-        before_halt = rig.cell.cycle - since
-        await rig.do(Op.HALT)
-        await rig.idle()
-
-        assert not rig.faults and rig.cell.armed and rig.cell.motion.phase == MotionPhase.ABORTED
-        on_path = None if rig.cell.motion.halt == HaltKind.ON_PATH else before_halt
-        targets = rig.targets(since)
-        assert wave.distance(targets[:on_path]).max() <= COUNT
-        changes = abs(np.diff(rig.velocities(since), axis=0)).max(axis=0)
-        assert (changes <= limits * cycle_s * 1.01 + COUNT).all()
-        bends = abs(np.diff(targets, 2, axis=0)).max(axis=0)
-        assert (bends <= limits * cycle_s**2 * 1.01 + 2 * COUNT).all()
+async def test_any_mix_of_override_pause_and_halt_keeps_the_path_and_the_limits():
+    outcomes = {seed: await retime_at_random(seed) for seed in range(30)}
+    for seed, outcome in outcomes.items():
+        assert outcome.halted_cleanly and outcome.off_path_counts <= 1, (seed, outcome)
+        assert outcome.acceleration_share <= 1.01, (seed, outcome)
+    assert sum(outcome.on_path for outcome in outcomes.values()) >= 20
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,36 +1,18 @@
 import sys
 
-import kinpy
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from servocell import Pose
 from tests.client.cartesian.arms import BENT, arm, built_in_arm, joint, urdf
+from tests.client.cartesian.oracle import difference_from_kinpy
 from tests.client.rig import fails
-
-
-def words(values):
-    return " ".join(map(repr, values.tolist()))
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_forward_kinematics_agrees_with_an_independent_library(seed):
-    random = np.random.default_rng(seed)
-    kinds = ["revolute", *random.choice(["revolute", "continuous", "prismatic", "fixed"], 8)]
-    links = ["base", *(f"link{number}" for number in range(9))]
-    joints = []
-    for parent, child, kind in zip(links, links[1:], kinds, strict=False):
-        xyz, rpy, axis = random.uniform(-3, 3, (3, 3))
-        axis /= np.linalg.norm(axis)
-        joints.append(joint(parent, child, kind, words(xyz / 10), words(rpy), words(axis)))
-    text = urdf(*random.permutation(joints))
-    moving = [link for link, kind in zip(links[1:], kinds, strict=True) if kind != "fixed"]
-    driven = random.permutation(moving).tolist()
-    ours, theirs = arm(text, driven), kinpy.build_chain_from_urdf(text)
-    for position in random.uniform(-7, 7, (5, len(driven))):
-        expected = theirs.forward_kinematics(dict(zip(driven, position, strict=True)))["link8"]
-        assert ours.pose(position).matrix == pytest.approx(expected.matrix(), abs=1e-12)
+    assert difference_from_kinpy(seed) < 1e-12
 
 
 def test_the_jacobian_is_the_rate_of_the_pose_of_an_offset_tool():

@@ -6,7 +6,7 @@ from servocell.client.paths.shape import through
 from servocell.client.paths.timing import time_path
 from servocell.client.paths.waypoints import MAX_WAYPOINTS, rows_from
 from servocell.client.planning import plan_move
-from servocell.contract.codes import Result
+from servocell.contract.codes import Op, Result
 from tests.client.described import THREE
 from tests.client.paths.played import axes_on, peaks, plan_of, play
 from tests.rig import axis, machine, powered
@@ -86,6 +86,7 @@ def test_an_axis_that_waits_between_two_waypoints_is_quite_still():
 def test_rows_columns_and_named_waypoints_are_the_same_path():
     forms = (
         [[1, 0], [1, 0], [1, 0.5]],
+        [[1], [1, 0.5]],
         {"J2": [0, 0.5], "J1": [1, 1]},
         iter([{"J1": 1}, [1, 0.5]]),
     )
@@ -119,3 +120,20 @@ def test_nothing_is_planned_outside_the_travel():
         with pytest.raises(Refused, match=message) as refusal:
             timed(THREE, start, rows)
         assert (refusal.value.reason, refusal.value.axes) == ("outside_limits", ("J2",))
+
+
+async def test_no_pause_or_halt_of_a_path_along_the_limits_latches_a_fault():
+    random = np.random.default_rng(1)
+    async with powered(machine(*[axis({"min": -0.2, "max": 0.2})] * 3)) as rig:
+        axes = axes_on(rig.machine)
+        for _ in range(40):
+            rows = random.uniform(-0.35, 0.35, (4, 3)).clip(-0.2, 0.2)
+            trajectory = timed(axes, rig.targets(rig.cell.cycle - 1)[-1], rows)
+            await rig.start(plan_of(trajectory))
+            since = rig.cell.cycle
+            for operation in Op.PAUSE, Op.RESUME, Op.HALT:
+                await rig.cycles(random.uniform(0, 0.45) * trajectory.time_ns[-1] / 1e6)
+                await rig.do(operation)
+            await rig.idle()
+            assert not rig.faults and rig.cell.armed
+            assert abs(np.diff(rig.velocities(since), axis=0)).max() <= 4 * 0.001 * 1.01

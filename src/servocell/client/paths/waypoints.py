@@ -1,6 +1,6 @@
 """A caller's waypoints, as rows for every axis."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from itertools import islice
 from typing import Any
 
@@ -25,7 +25,7 @@ def rows_from(axes: Axes, start: Vector, waypoints: Waypoints) -> tuple[Vector, 
         count = len(given)
     if not 1 <= count <= MAX_WAYPOINTS:
         raise ValueError(f"waypoints must be a list of 1 to {MAX_WAYPOINTS:,} positions.")
-    if hasattr(given, "keys") or not any(hasattr(row, "keys") for row in given):
+    if hasattr(given, "keys") or _is_table(given):
         table, mask = axes.spread(given, "waypoints", count)
         rows = [start, *axes.holding(table, mask, start)]
     else:
@@ -42,3 +42,9 @@ def rows_from(axes: Axes, start: Vector, waypoints: Waypoints) -> tuple[Vector, 
         if (np.abs(row - kept[-1]) > axes.resolution).any():
             kept.append(row)
     return np.array([*kept[: max(1, len(kept) - 1)], rows[-1]]), mask
+
+
+def _is_table(rows: list[Any]) -> bool:
+    """Such rows can be read at once, which is many times quicker."""
+    widths = {len(row) for row in rows if isinstance(row, Sized)}
+    return len(widths) <= 1 and not any(hasattr(row, "keys") for row in rows)
