@@ -1,0 +1,1 @@
+"""Teleoperation, joined to the cell: its grant, its jog lane and its certificates."""
