@@ -18,6 +18,7 @@ from servocell.contract import wire
 from servocell.contract.injection import Injection
 from servocell.contract.wire import Fence, Grant, HandleRecord, Identity, RecoveryStatus, Response
 from servocell.contract.wire.ext import Diagnostics, ExtDescription, ExtRequest
+from servocell.contract.wire.teleop import TeleopLink, TeleopStatus
 
 if TYPE_CHECKING:  # These load NumPy, which would take longer than the rest of `rtctl status`.
     from servocell.client.glance import Glance
@@ -34,6 +35,7 @@ _LONG_TIMEOUT_S = 75.0  # the cell gives Home 60 s
 _LONG_OPERATIONS = {"home", "restore_anchor", "prepare_trajectory"}
 _URGENT = {"stop", "halt", "pause"}
 _EXTENSIONS = {"set_outputs", "begin_commissioning_jog", "inject", "set_speed", "pause", "resume"}
+_EXTENSIONS |= {"open_teleop", "close_teleop"}
 _HARMLESS = {"stop", "halt", "pause", "release", "io_disarm", "recovery_status", "inject"}
 
 
@@ -98,6 +100,9 @@ class Api:
 
     def jog_status(self) -> wire.JogObservation:
         return self._read("/v1/jog" if self.endpoint.local else "/v1/ext/jog", wire.JogObservation)
+
+    def teleop_status(self) -> TeleopStatus:
+        return self._read("/v1/ext/teleop", TeleopStatus)
 
     def jog_ingress(self) -> wire.JogIngressObservation:
         return self._read("/v1/jog/ingress", wire.JogIngressObservation)
@@ -277,6 +282,19 @@ class Api:
         """The JSON jog, which is meant for test fixtures."""
         fields = {"axis_mask": axis_mask, "velocity": list(map(float, velocity))}
         return self.command("jog", fence, request_id, timeout_ms=timeout_ms, **fields)
+
+    # Teleoperation
+
+    def open_teleop(
+        self, fence: Fence, axis_mask: int, timestamps: bool = False, *, request_id: str | None = None
+    ) -> Response[TeleopLink]:
+        fields = {"axis_mask": axis_mask, "timestamps": timestamps}
+        return self._command("open_teleop", fence, request_id, TeleopLink, (), **fields)
+
+    def close_teleop(
+        self, fence: Fence, link: int, *, request_id: str | None = None
+    ) -> Response[None]:
+        return self.command("close_teleop", fence, request_id, link=link)
 
     # Trajectories and programs
 

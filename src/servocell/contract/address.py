@@ -22,8 +22,8 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def resolve(address: str, kind: socket.SocketKind) -> tuple[socket.AddressFamily, Any]:
+def resolve(host: str, port: int, kind: socket.SocketKind) -> tuple[socket.AddressFamily, Any]:
     """IPv4 if the name has both. Raises ValueError or OSError."""
-    found = socket.getaddrinfo(*split_address(address), type=kind)
+    found = socket.getaddrinfo(host, port, type=kind)
     family, *_, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
     return family, where

@@ -16,6 +16,7 @@ from servocell.control.jog import JogLane
 from servocell.control.plans import Plans
 from servocell.control.streams import Quota
 from servocell.control.telemetry import Telemetry
+from servocell.control.teleop.service import Teleop
 from servocell.control.uploads import Uploads
 from servocell.ipc.link import CoreLink
 
@@ -40,6 +41,7 @@ class Adapter:
         self.plans = Plans(core, self.authority, self.handles, self.homing)
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
+        self.teleop: Teleop | None = None
         self.uploads = uploads
         self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]
         self.lost_notices = 0

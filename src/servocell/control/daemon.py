@@ -16,11 +16,14 @@ from servocell.contract.jog import JOG_SOCKET_NAME
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import Binding
 from servocell.contract.wire.base import MAX_UINT64
+from servocell.contract.wire.teleop import TELEOP_SOCKET_NAME
 from servocell.control.adapter import Adapter
 from servocell.control.core import BACKEND_NAMES, Core
 from servocell.control.remote.listener import Listener
 from servocell.control.remote.settings import RemoteSettings
 from servocell.control.server import Server
+from servocell.control.teleop.service import Teleop
+from servocell.control.teleop.settings import TeleopSettings
 from servocell.control.uploads import Uploads
 from servocell.ipc.link import CoreLink
 from servocell.ipc.ownership import SocketTaken, owned_socket
@@ -48,6 +51,7 @@ class Settings:
     core_wait_s: float = CORE_WAIT_S
     upload_worker: bool = True  # Virtual time cannot wait for another process.
     remote: RemoteSettings | None = None
+    teleop: TeleopSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Daemon:
 
 @asynccontextmanager
 async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[Daemon]:
-    """Serve until the block ends. Raises CannotServe, RemoteError or OSError if it cannot."""
+    """Serve until the block ends. Raises CannotServe, RemoteError, TeleopError or OSError."""
     _check_unserved(settings.socket)
     loop = asyncio.get_running_loop()
     async with AsyncExitStack() as undo:
@@ -89,6 +93,10 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
         jog = undo.enter_context(owned_socket(jog_path, socket.SOCK_DGRAM))
         loop.add_reader(jog, adapter.jog.receive, jog)
         undo.callback(loop.remove_reader, jog)
+        if settings.teleop:
+            door = settings.socket.with_name(TELEOP_SOCKET_NAME)
+            adapter.teleop = Teleop(settings.teleop, door, core, adapter.authority, adapter.jog)
+            undo.callback(adapter.teleop.worker.stop)
         listening = undo.enter_context(owned_socket(settings.socket, socket.SOCK_STREAM))
         server = Server(adapter)
         undo.push_async_callback(server.shutdown, _GRACE_S)

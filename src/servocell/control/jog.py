@@ -49,7 +49,7 @@ class JogLane:
     def __init__(self, core: Core, authority: Authority, clock_incarnation: str) -> None:
         self._core = core
         self._authority = authority
-        self._clock_incarnation = clock_incarnation
+        self.clock_incarnation = clock_incarnation
         self._clock_id = bytes.fromhex(clock_incarnation)
         self._jog: _Jog | None = None
         self._open_generation = 0
@@ -62,7 +62,7 @@ class JogLane:
     async def clock(self) -> LocalJogClock:
         self._require_core()
         return LocalJogClock(
-            "CLOCK_MONOTONIC", self._clock_incarnation, LOCAL_MAPPING_GENERATION, self._core.clock()
+            "CLOCK_MONOTONIC", self.clock_incarnation, LOCAL_MAPPING_GENERATION, self._core.clock()
         )
 
     async def status(self) -> JogObservation:
@@ -88,7 +88,7 @@ class JogLane:
             origin_ns=min(request.source_origin_host_ns, _MAX_INT64),
             deadline_ns=min(request.deadline_host_ns, _MAX_INT64),
         )
-        if request.clock_incarnation != self._clock_incarnation:
+        if request.clock_incarnation != self.clock_incarnation:
             raise Refusal(Reason.JOG_CLOCK_INCARNATION_MISMATCH)
         self._count_core_refusal(self._core.link.state())
         command.handle = (await self._control(command)).handle

@@ -8,9 +8,11 @@ from aiohttp import web
 
 from servocell.contract import wire
 from servocell.contract.wire import CapabilityState
+from servocell.contract.wire.teleop import TeleopLink, TeleopStatus
 from servocell.control import commands, description, recovery, status, transfers
 from servocell.control.adapter import Adapter
 from servocell.control.replies import Outcome
+from servocell.control.teleop import operations as teleop
 
 CONTROL = "POST /v1/control"
 EXT_CONTROL = "POST /v1/ext/control"
@@ -305,6 +307,28 @@ OPERATIONS = (
         extension=True,
     ),
     Operation("resume", "End a pause.", commands.resume, extension=True),
+    Operation(
+        "open_teleop",
+        "Open a teleoperation link, in the place of any other, and hand over its keys.",
+        teleop.open_link,
+        ("axis_mask",),
+        data=TeleopLink,
+        extension=True,
+    ),
+    Operation(
+        "close_teleop",
+        "Close a teleoperation link. Its motion slows to a hold, and control is kept.",
+        teleop.close_link,
+        ("link",),
+        extension=True,
+    ),
+    _read(
+        "teleop_status",
+        "Teleoperation's paths, verdicts, latest commands and safety events.",
+        "/v1/ext/teleop",
+        teleop.status,
+        TeleopStatus,
+    ),
     Operation(
         "inject",
         "Inject a fault. Only a simulated cell has this.",

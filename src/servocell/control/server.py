@@ -12,7 +12,7 @@ from servocell.control import envelope, streams
 from servocell.control.adapter import Adapter
 from servocell.control.description import IDLE_TIMEOUT_S
 from servocell.control.operations import CONTROL, EXT_CONTROL, OPERATIONS
-from servocell.control.principal import LOCAL, PRINCIPAL
+from servocell.control.principal import LOCAL, PRINCIPAL, RECHECK, Recheck
 from servocell.control.replies import Outcome, accepted, refused
 
 MAX_CONNECTIONS = 400  # that have made a request, and as many again that have not
@@ -48,6 +48,7 @@ class Connection(web.RequestHandler):
             auto_decompress=False,
         )
         self.principal = LOCAL
+        self.recheck: Recheck | None = None
         self._stalled: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -118,7 +119,9 @@ class Server(web.Server):
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.transport:
             self._enter(self._used, request.protocol)
-        PRINCIPAL.set(cast(Connection, request.protocol).principal)
+        connection = cast(Connection, request.protocol)
+        PRINCIPAL.set(connection.principal)
+        RECHECK.set(connection.recheck)
         return await self.route(request)
 
     async def route(self, request: web.BaseRequest) -> web.StreamResponse:

@@ -11,7 +11,7 @@ from servocell.contract.wire.teleop import TeleopLink
 from servocell.teleop.endpoints import Factory
 from servocell.teleop.paths import MEMORY_SCHEME, Path, Slot
 from servocell.teleop.profile import Profile, Timing, slots_for
-from servocell.teleop.samples import NO_PERMIT, Command, Echo, Kind, Observation, Rejected
+from servocell.teleop.samples import NO_PERMIT, Command, Echo, Ending, Kind, Observation, Rejected, State
 from servocell.teleop.window import Window
 from servocell.teleop.worker import Worker
 
@@ -98,7 +98,7 @@ class Sender:
         self.observed_ns = 0  # when it came
         self.epoch, self.stream = link.epoch, link.stream
         self.sequence = 0
-        self.orders: dict[Kind, int] = {}  # that are not yet known to be carried out
+        self._orders: dict[Kind, int] = {}  # that are not yet known to be carried out
         self.fault: Exception | None = None
         self._clock = clock
         self._wall = wall
@@ -147,10 +147,23 @@ class Sender:
         self._write(kind, self.epoch, self.sequence, values)
         return self.sequence
 
-    def order(self, kind: Kind) -> None:
-        """Renew, Halt, Stop or Release. `tick` repeats it for as long as it is in `orders`."""
-        self.orders[kind] = self._order_number = self._order_number + 1
-        self._write(kind, self._newest_epoch(), self._order_number)
+    def order(self, kind: Kind) -> int:
+        """Renew, Halt, Stop or Release, which `tick` repeats until it is done. Returns its number."""
+        self._orders[kind] = self._order_number = number = self._order_number + 1
+        self._write(kind, self._newest_epoch(), number)
+        return number
+
+    def is_done(self, kind: Kind, number: int) -> bool:
+        if not (seen := self.observation):
+            return False
+        if kind != Kind.RENEW and seen.ending >= Ending.RELEASED:
+            return State.STOPPING not in seen.state
+        done = {Kind.RENEW: seen.renewed, Kind.HALT: seen.halted, Kind.STOP: seen.stopped}
+        return done.get(kind, 0) >= number
+
+    def withdraw(self, kind: Kind, number: int) -> None:
+        if self._orders.get(kind) == number:
+            del self._orders[kind]
 
     def resume(self) -> None:
         """Go on in the stream that the robot has begun since it was interrupted."""
@@ -159,7 +172,7 @@ class Sender:
 
     def tick(self) -> None:
         """Call it once in each refresh."""
-        for kind, number in tuple(self.orders.items()):
+        for kind, number in tuple(self._orders.items()):
             self._write(kind, self._newest_epoch(), number)
         if self._clock() - self._written_ns >= _PROBE_REFRESHES * self.link.refresh_ns:
             self._write(Kind.PROBE, self.epoch, 0)
@@ -189,10 +202,9 @@ class Sender:
         if seen.permit != NO_PERMIT:
             self._permit = seen.permit
         self._note_stages(seen, last)
-        done = {Kind.RENEW: seen.renewed, Kind.HALT: seen.halted, Kind.STOP: seen.stopped}
-        for kind, number in tuple(self.orders.items()):
-            if done.get(kind, 0) >= number:
-                del self.orders[kind]
+        for kind, number in tuple(self._orders.items()):
+            if self.is_done(kind, number):
+                self.withdraw(kind, number)
         for each, meter in self._meters.items():
             echo, opener = seen.echoes[meter.index], self._reader.openers[each]
             meter.totals.append((echo.counter, echo.received, opener.seen.newest, opener.opened))

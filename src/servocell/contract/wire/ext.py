@@ -29,6 +29,8 @@ class ExtRequest(Envelope):
     source_origin_host_ns: Uint64 = 0
     deadline_host_ns: Uint64 = 0
     clock_incarnation: str = ""
+    timestamps: bool = False
+    link: Uint32 = 0
 
 
 class ExtAxisDescription(Wire):

@@ -28,6 +28,7 @@ class TeleopLink(Wire):
     observation_age_ns: Uint64
     refresh_ns: Uint64
     max_clock_error_ns: Uint64
+    time_of_day_ns: Uint64
     paths: list[TeleopPath]
 
 

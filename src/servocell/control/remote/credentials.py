@@ -127,6 +127,14 @@ class CredentialFiles:
             raise RemoteError(self._loaded)
         return self._loaded
 
+    def objection(self, certificate: bytes) -> str:
+        """Why a client that was admitted earlier would not be now, if so."""
+        try:
+            _, expires = self.current().admit(certificate, self.pair_id)
+        except RemoteError as error:
+            return str(error)
+        return "" if datetime.now(UTC) <= expires else "the client's certificate has expired"
+
     def expiring(self) -> list[str]:
         ca, certificate, _, crl = self._paths
         return pki.expiring(crl, [ca, certificate])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import NoReturn, TypeVar
 
 from servocell.control.adapter import Adapter
@@ -109,8 +110,10 @@ class Listener:
                     "'rtctl pki issue-client --replace' renews it.",
                     quiet_s=EXPIRY_CHECK_S,
                 )
+            connection = self.server()
+            connection.recheck = partial(self._off_loop, self._files.objection, tls.certificate)
             await self._loop.connect_accepted_socket(
-                lambda: TlsTransport(tls, self.server()), peer.dup()
+                lambda: TlsTransport(tls, connection), peer.dup()
             )
 
     async def _handshake(self, peer: socket.socket) -> Tls:

@@ -1,14 +1,10 @@
 """The `--remote-*` flags."""
 
-import re
 import socket
 from dataclasses import dataclass
 
+from servocell.contract.address import resolve, split_address
 from servocell.control.remote.clock import BILLION, Budget
-
-_ADDRESS = re.compile(r"(?:(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:]*)):)?(?P<port>[0-9]{1,5})")
-_LOOPBACK = "127.0.0.1"
-_MAX_PORT = 65535
 
 
 class RemoteError(Exception):
@@ -38,16 +34,14 @@ class RemoteSettings:
         return budget
 
     def address(self) -> tuple[str, int]:
-        """An address without a host means loopback, not every interface."""
-        address = _ADDRESS.fullmatch(self.listen)
-        if not address or int(address["port"]) > _MAX_PORT:
-            raise RemoteError(f"--remote-listen must be HOST:PORT or PORT, not {self.listen!r}")
-        return address["ipv6"] or address["host"] or _LOOPBACK, int(address["port"])
+        try:
+            return split_address(self.listen)
+        except ValueError as error:
+            raise RemoteError(f"--remote-listen {error}") from None
 
     def bind(self) -> socket.socket:
         try:
-            found = socket.getaddrinfo(*self.address(), type=socket.SOCK_STREAM)
-            family, *_, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+            family, where = resolve(*self.address(), socket.SOCK_STREAM)
             return socket.create_server(where, family=family, backlog=socket.SOMAXCONN)
         except (OSError, UnicodeError) as error:
             raise RemoteError(f"cannot listen on {self.listen}: {error}") from None

@@ -24,6 +24,7 @@ class Tls:
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.session = files.current().context.wrap_bio(self.incoming, self.outgoing, True)
         self.principal = ""
+        self.certificate = b""
         self.expires = datetime.max
         self._files = files
 
@@ -36,7 +37,7 @@ class Tls:
             return
         except ssl.SSLError as error:
             raise RemoteError(explain(error)) from None
-        certificate = self.session.getpeercert(binary_form=True) or b""
+        self.certificate = certificate = self.session.getpeercert(binary_form=True) or b""
         # The files are read again, or stalling a handshake would outlast a revocation.
         self.principal, self.expires = self._files.current().admit(certificate, self._files.pair_id)
 

@@ -101,6 +101,7 @@ class Link:
             observation_age_ns=timing.observation_age_ns,
             refresh_ns=timing.refresh_ns,
             max_clock_error_ns=settings.clock_error_ns,
+            time_of_day_ns=settings.clocks.wall(),
             paths=[TeleopPath(path.name, up[path].hex(), down[path].hex()) for path in paths],
         )
 

@@ -29,6 +29,7 @@ class Slot:
 
 class Path(Protocol):
     name: str
+    hung_up: bool  # It stays readable, and nothing more will come.
     peer: Any  # where `send` goes: a slot's `source`, or None while that is unknown
 
     def fileno(self) -> int:

@@ -44,6 +44,8 @@ class DdsPath:
     many arrive, they are decoded only in the worker's bounded turns.
     """
 
+    hung_up = False
+
     def __init__(self, address: str, *, sender: bool) -> None:
         parts = _ADDRESS.fullmatch(address)
         if not parts or int(parts["domain"]) > _MAX_DOMAIN:

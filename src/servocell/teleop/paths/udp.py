@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 from typing import Any
 
-from servocell.contract.address import join_address, resolve
+from servocell.contract.address import join_address, resolve, split_address
 from servocell.teleop.paths import Slot
 
 _SO_ATTACH_FILTER = 26
@@ -15,6 +15,8 @@ _UDP_HEADER_BYTES = 8
 
 
 class UdpPath:
+    hung_up = False
+
     def __init__(self, family: socket.AddressFamily, local: Any, peer: Any) -> None:
         # Not connected: a host with several addresses may answer from any of them.
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
@@ -29,13 +31,13 @@ class UdpPath:
 
     @classmethod
     def listening(cls, address: str) -> "UdpPath":
-        return cls(*resolve(address, socket.SOCK_DGRAM), None)
+        return cls(*resolve(*split_address(address), socket.SOCK_DGRAM), None)
 
     @classmethod
     def to(cls, address: str) -> "UdpPath":
         """HOST:PORT, or HOST:PORT@LOCAL to send from one of this machine's addresses."""
         remote, _, local = address.partition("@")
-        family, peer = resolve(remote, socket.SOCK_DGRAM)
+        family, peer = resolve(*split_address(remote), socket.SOCK_DGRAM)
         return cls(family, (local.strip("[]"), 0), peer)
 
     def fileno(self) -> int:
