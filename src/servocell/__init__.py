@@ -13,7 +13,10 @@ _HOMES = {
     "Robot": "client.robot",
     "Move": "client.move",
     "Jog": "client.jog",
+    "Stream": "client.stream",
     "CommissioningJog": "client.commissioning",
+    "Teleop": "client.teleop",
+    "Stage": "teleop.sender",
     "Api": "client.api",
     "Axes": "client.axes",
     "HomeOutcome": "client.homing",
@@ -50,7 +53,9 @@ if TYPE_CHECKING:
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
     from servocell.client.robot import Robot as Robot
+    from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
+    from servocell.client.teleop import Teleop as Teleop
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment
     from servocell.contract.rdt import read_program as read_program
@@ -58,6 +63,7 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
+    from servocell.teleop.sender import Stage as Stage
 else:
     __all__ = list(_HOMES)
 

@@ -31,6 +31,7 @@ ANSWERS = {
     "limits.max": 1,
     "limits.max_velocity": 1,
     "max_acceleration": 2,
+    "max_jerk": 40,
     "brake.present": "false",
     "brake.gravity_axis": "false",
     "homing_method": 35,

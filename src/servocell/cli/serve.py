@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from servocell.cli.failure import Failure
 from servocell.cli.output import say, warn
 from servocell.cli.remote import NO_LISTENER, Listener
+from servocell.cli.teleop_flags import NO_TELEOPERATION, Teleoperation
 from servocell.config.compiler import Compilation, builtin_cell, compile_file
 from servocell.config.errors import ConfigError
 
@@ -28,6 +29,7 @@ def up(
     profiles: Path | None = None,
     core_socket: Path | None = None,
     listener: Listener = NO_LISTENER,
+    teleoperation: Teleoperation = NO_TELEOPERATION,
 ) -> None:
     """Run rt-core and rt-control on real or simulated drives until interrupted.
 
@@ -56,9 +58,10 @@ def up(
 
     if backend not in (None, "simulation", "live"):
         raise Failure(f"--backend {backend}: 'rtctl up' has the backends 'simulation' and 'live'")
-    control_flags = *listener.flags(), *control_flags
+    control_flags = *listener.flags(control_flags), *control_flags
     compilation = load_machine(config, profiles)
     machine = compilation.machine
+    control_flags = *teleoperation.flags(machine.max_jog_input_age_ns), *control_flags
     live_flags, kind = None, "simulated cell"
     if backend == "simulation" and (interface or without_realtime):
         raise Failure("--backend simulation uses no network interface")
@@ -94,6 +97,8 @@ def up(
                 say(f"  Remote  mutual TLS at {listener.remote_listen}")
                 say(f"          {' '.join(listener.jog_flags())}")
                 say("          'rtctl linkcheck' proposes these three values for your link.")
+            if teleoperation.teleop_listen:
+                say(f"  Teleop  rtctl teleop{option}, by {' '.join(teleoperation.teleop_listen)}")
             say("Press Ctrl-C to stop it.")
         daemons.watch()
 

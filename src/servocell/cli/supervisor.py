@@ -20,6 +20,7 @@ from servocell.cli import interrupts
 from servocell.cli.failure import Exit, Failure
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
+from servocell.contract.wire.teleop import TELEOP_SOCKET_NAME
 from servocell.ipc.anchors import ANCHOR_VARIABLE
 from servocell.ipc.ownership import MAX_PATH_BYTES, SocketTaken, owned_socket
 
@@ -153,6 +154,7 @@ def _claim(api_socket: Path, core_socket: Path, undo: ExitStack) -> None:
     sockets = {
         api_socket: socket.SOCK_STREAM,
         api_socket.with_name("jog.sock"): socket.SOCK_DGRAM,
+        api_socket.with_name(TELEOP_SOCKET_NAME): socket.SOCK_DGRAM,
         core_socket: socket.SOCK_SEQPACKET,
     }
     for path, kind in sockets.items():

@@ -9,11 +9,11 @@ from servocell.client.jog import Jog
 from servocell.client.jog_run import JogRun
 from servocell.client.session import Session
 from servocell.contract.codes import JogReason
-from servocell.contract.wire import Fence
+from servocell.contract.wire import Fence, JogKind
 
 _LAPSED = (
     "No input came in time, so the commissioning jog has ended and the axis is off. Call set() "
-    "more often, with 0 to stand still."
+    "more often, with 0 to stand still, or on a slow link give the jog a longer lifetime."
 )
 
 
@@ -23,7 +23,7 @@ class CommissioningJog(Jog):
     `scale` is 0 until the drive is on and its brake is open, and again at the end of the distance.
     """
 
-    _commissioning = True
+    _kind = JogKind.COMMISSIONING
     # A lapse is final, and with no first input the cell waits as long as it ever does.
     _first_input_needs = 0.9
 

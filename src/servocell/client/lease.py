@@ -2,8 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from servocell.client import link
 from servocell.client.api import Api
@@ -15,6 +18,10 @@ from servocell.contract import explain
 from servocell.contract.codes import Cause
 from servocell.contract.reasons import Reason
 from servocell.contract.wire import Binding, Fence, Grant
+from servocell.teleop.samples import Kind
+
+if TYPE_CHECKING:
+    from servocell.client.sealed_link import SealedLink
 
 _AUTHORITY_REASONS = {
     Reason.CONTROL_SESSION_STALE,
@@ -41,6 +48,8 @@ class Lease:
             self._renewer.close()
             raise
         self.loss_reported = False
+        self.bypass: SealedLink | None = None  # a second way to the cell
+        self._renewed_s = time.monotonic()
         self._duration_s = self._renewer.timeout = self.grant.lease_ms / 1e3
         self._loss: tuple[str, str] | None = None
         self._lock = threading.RLock()  # a signal handler may call `stop`
@@ -84,17 +93,31 @@ class Lease:
         try:
             self._adopt(data_of((api or self._api).renew(self.fence)))
         except Refused as refusal:
+            if self.bypass:
+                self.bypass.wait_for_end()  # It may know the cause better.
             self.end(refusal.reason, f"Control was lost. {refusal.explanation}")
 
+    def extend(self, generation: int, deadline_ns: int) -> None:
+        """Take the bypass's word for the grant."""
+        news = {"generation": generation, "deadline_host_ns": deadline_ns, "stopping": False}
+        self._adopt(msgspec.structs.replace(self.grant, **news))
+
+    def deliver(self, order: Kind, request: Callable[[], object]) -> None:
+        """By the HTTP `request`, and by the bypass too if there is one."""
+        if self.bypass:
+            self.bypass.deliver(order, request)
+        else:
+            request()
+
     def stop(self) -> None:
-        self._adopt(data_of(self._api.stop(self.fence)))
+        self.deliver(Kind.STOP, lambda: self._adopt(data_of(self._api.stop(self.fence))))
 
     def release(self) -> None:
         """A lease that was lost is left alone: by now another client may be in control."""
         if self.held:
             self.end("released", "Control has been released. Take control again to go on.")
             self.loss_reported = True
-            self._api.release(self.fence)
+            self.deliver(Kind.RELEASE, lambda: self._api.release(self.fence))
 
     def end(self, reason: str, explanation: str) -> None:
         with self._lock:
@@ -105,6 +128,8 @@ class Lease:
         """Replies to different threads come in any order; the newest grant counts."""
         with self._lock:
             if grant.session == self.grant.session:
+                if grant.deadline_host_ns > self.grant.deadline_host_ns:
+                    self._renewed_s = time.monotonic()
                 self.grant = max(
                     self.grant, grant, key=lambda one: (one.generation, one.deadline_host_ns)
                 )
@@ -128,14 +153,12 @@ class Lease:
 
     def _keep_alive(self) -> None:
         api = self._renewer
-        renewed = time.monotonic()
         try:
             while not self._ended.wait(self._duration_s / RENEWALS_PER_LEASE):
                 with suppress(TransportError):
                     self.renew(api)
-                    renewed = time.monotonic()
                     continue
-                if time.monotonic() - renewed > self._duration_s:
+                if time.monotonic() - self._renewed_s > self._duration_s:
                     break
         finally:
             lease = f"the {self.grant.lease_ms} ms lease"

@@ -2,9 +2,10 @@
 
 import atexit
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -21,11 +22,15 @@ from servocell.client.move import Move
 from servocell.client.outputs import Outputs
 from servocell.client.replies import data_of
 from servocell.client.session import Session
+from servocell.client.stream import Stream
 from servocell.client.trajectory import from_samples
 from servocell.contract import explain
 from servocell.contract.codes import Gate
 from servocell.contract.reasons import Reason
 from servocell.contract.wire import Fence, RecoveryStatus
+
+if TYPE_CHECKING:  # It loads the cipher, which no other use of a robot needs.
+    from servocell.client.teleop import Teleop
 
 _READY = Gate.READY.name.lower()
 
@@ -128,7 +133,7 @@ class Robot(Closing):
         """Slow to a stop and hold there with power. With `wait`, return at standstill."""
         self._session.halt()
         if wait:
-            self._session.wait_for_standstill()
+            self._session.come_to_rest()
             self._conclude_move()
 
     def stop(self) -> None:
@@ -141,7 +146,7 @@ class Robot(Closing):
         """Move in a straight line in joint space. Axes that are left out hold.
 
         `position` is for the first axes in order, or a dict by axis. `speed` is a fraction of the
-        velocity and acceleration limits: by default 1 in a simulation and 0.1 on a live cell.
+        limits: by default 1 in a simulation and 0.1 on a live cell.
         """
         target, mask = self.axes.spread(position, "position")
         return self._launched(self._launch().move(target, mask, speed), wait)
@@ -180,6 +185,14 @@ class Robot(Closing):
         self._conclude_move()
         return Jog(self._session, axes, lifetime)
 
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Stream:
+        """Position control of `axes` (by default, all that have power), for a `with` block.
+
+        Each target lasts `lifetime` seconds, 0.25 by default; then the robot slows to a stop.
+        """
+        self._conclude_move()
+        return Stream(self._session, axes, lifetime)
+
     def commissioning_jog(self, axis: Axis, lifetime: float | None = None) -> CommissioningJog:
         """Move one axis slowly and a short way, with or without Home, for a `with` block.
 
@@ -188,6 +201,26 @@ class Robot(Closing):
         """
         self._conclude_move()
         return CommissioningJog(self._session, axis, lifetime)
+
+    def teleop(
+        self,
+        axes: Selection = None,
+        *,
+        paths: Sequence[str | None] | None = None,
+        shared_memory: bool = True,
+        timestamps: bool = False,
+    ) -> "Teleop":
+        """Drive `axes` (by default, all that have power) over redundant paths, for a `with` block.
+
+        `paths` says where the cell's paths can be reached from here, in its order: HOST:PORT,
+        HOST:PORT@LOCAL to send from one of this machine's addresses, or None for where the cell
+        says. On the cell's own host, shared memory is one more. With `timestamps`, freshness rests
+        on synchronised clocks, not on the robot's permits.
+        """
+        from servocell.client.teleop import Teleop
+
+        self._conclude_move()
+        return Teleop(self._session, axes, paths, shared_memory, timestamps)
 
     # Speed override and pause
 

@@ -70,6 +70,8 @@ class SealedLink:
             self.close()
             self.open = False
             raise
+        if replaced := self._lease.bypass:
+            replaced.open = False
         self._lease.bypass = self
 
     @property
@@ -101,6 +103,10 @@ class SealedLink:
                 self.changed.wait(self._refresh_s)
                 checkpoint()
         return True
+
+    def wait_for_end(self) -> None:
+        """For when control is known to be lost: the link is about to say why."""
+        self.wait(lambda: False, self.lifetime_s)
 
     def catch_up(self) -> None:
         """Wait for an observation that was made after this call."""

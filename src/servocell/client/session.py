@@ -17,6 +17,7 @@ from servocell.client.lease import Lease
 from servocell.client.standstill import Standstill
 from servocell.contract.codes import Cause
 from servocell.contract.wire import Binding, Description
+from servocell.teleop.samples import Kind
 
 POLL_S = 0.002
 _SETTLING_S = 3.0
@@ -29,7 +30,7 @@ class Session:
     ) -> None:
         self.api = api
         self.description = description
-        self.axes = Axes(description.axes)
+        self.axes = Axes(description.axes, api.describe_ext().axes)
         self.simulated = description.backend == SIMULATION
         self.lease = Lease(api, controller, binding, lease_ms)
         self._speed = 1.0
@@ -76,6 +77,9 @@ class Session:
     def halt(self) -> None:
         """Whatever moves and cannot be halted, such as a drive in its Home, is stopped."""
         self.halts = next(self._halt_numbers)
+        self.lease.deliver(Kind.HALT, self._request_halt)
+
+    def _request_halt(self) -> None:
         try:
             with self.lease.fenced() as fence:
                 self.api.halt(fence)
@@ -98,11 +102,24 @@ class Session:
                 self.halt()
             raise
 
+    def _stopping_s(self) -> float:
+        described = self.description.axes
+        braking = [axis.max_velocity / axis.jog_acceleration for axis in described]
+        braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
+        hardest = np.maximum(self.axes.max_acceleration, [a.jog_acceleration for a in described])
+        rise_s = float(np.max(hardest / self.axes.jog_jerk))
+        # A Halt on the path may take twice as long, and a jog may have to undo its acceleration.
+        return 2 * max(braking) + 4 * rise_s + _SETTLING_S
+
+    def come_to_rest(self) -> None:
+        """Like `wait_for_standstill`, but it needs no HTTP while teleoperation has a path."""
+        bypass = self.lease.bypass
+        if not (bypass and bypass.wait_for_standstill(self._stopping_s())):
+            self.wait_for_standstill()
+
     def wait_for_standstill(self) -> Glance:
         """Returns at once if no axis has power."""
-        braking = [axis.max_velocity / axis.jog_acceleration for axis in self.description.axes]
-        braking += (self.axes.max_velocity / self.axes.max_acceleration).tolist()
-        timeout = 2 * max(braking) + _SETTLING_S  # a Halt on the path may take twice as long
+        timeout = self._stopping_s()
         standstill = Standstill(self.axes)
         for status in self.watch(timeout):
             if not status.core.axis_enable_mask:

@@ -10,9 +10,10 @@ from servocell.client.errors import Error, Interrupted, Refused
 from servocell.client.link import now_ns
 from servocell.client.sealed_link import SealedLink
 from servocell.client.session import HALTED, Session
+from servocell.client.stream import check_inside, check_near, clamped, parse_target
 from servocell.contract import explain
 from servocell.contract.codes import Cause, JogReason
-from servocell.teleop.samples import Kind, Observation, Verdict
+from servocell.teleop.samples import Kind, Observation, State, Verdict
 from servocell.teleop.sender import Counts, PathReport, Stage
 
 # The core's other refusals come of a command's timing, which is no fault of the caller's.
@@ -50,7 +51,9 @@ class Teleop(Closing):
         self._sender = self._link.sender
         self._answered = 0  # Refusals up to this sequence have been raised.
         self._told_stream = 0  # the latest whose beginning has been raised as Interrupted
-        self._kind = Kind.PROBE  # of the last command
+        self._kind = Kind.VELOCITY  # of the last command
+        self._target = np.zeros(len(session.axes))  # the last one sent
+        self._before_targets = 0  # the sequence that came before the present run of them
         self._closed = False
         self.lifetime = self._link.lifetime_s
 
@@ -89,8 +92,33 @@ class Teleop(Closing):
     def set_velocity(self, velocity: PerAxis) -> int:
         """Move at `velocity` (rad/s or m/s; zero for axes left out). Returns the sequence."""
         vector, _ = self._session.axes.spread(velocity, "velocity")
-        self._require_ours(vector)
-        return self._send(Kind.VELOCITY, vector.tolist())
+        for index in self._others:
+            if vector[index]:
+                name = self._session.axes.names[index]
+                raise ValueError(f"{name} is not one of this link's axes, or has no power.")
+        self._before_targets = self._send(Kind.VELOCITY, vector.tolist())
+        return self._before_targets
+
+    def set_position(self, position: PerAxis, velocity: PerAxis | None = None) -> int:
+        """Head for `position` (rad or m); axes left out keep their target. Returns the sequence.
+
+        With `velocity`, the target moves on at that rate from its arrival. One outside the travel
+        is refused as `outside_limits`. The first, and the first after a lapse, must be near the
+        held pose, or a later call raises `start_discontinuity`.
+        """
+        axes, seen = self._session.axes, self._pose()
+        held = np.array(seen.target)
+        target, given, rates = parse_target(axes, self._mask, held, position, velocity)
+        check_inside(axes, target, given)
+        following = seen.applied.newest > self._before_targets
+        if given != self._mask:
+            target = axes.holding(target, given, self._target if following else clamped(axes, held))
+        if velocity is None:
+            sequence = self._send(Kind.POSITION, target.tolist())
+        else:
+            sequence = self._send(Kind.POSITION_AND_VELOCITY, target.tolist() + rates.tolist())
+        self._target = target
+        return sequence
 
     def confirm(self) -> bool:
         """Wait to hear whether the last command was applied. A refusal is raised."""
@@ -116,7 +144,8 @@ class Teleop(Closing):
         self._link.catch_up()
         with self._link.changed:
             self._sender.resume()
-            self._halts, self._answered = halts, self._sender.sequence
+            self._halts = halts
+            self._answered = self._before_targets = self._sender.sequence
 
     def close(self) -> None:
         """Halt, wait for standstill and close the link. Raises an unreported loss of power."""
@@ -149,9 +178,13 @@ class Teleop(Closing):
             raise _interruption(seen)
         self._session.check_not_halted(self._halts)
         if refusal := self._refusal(seen):
+            axes = self._session.axes
             if self._kind == Kind.VELOCITY:  # The one before must not go on in its place.
-                sender.send(Kind.VELOCITY, [0.0] * len(self._session.axes))
-            self._answered = sender.sequence
+                sender.send(Kind.VELOCITY, [0.0] * len(axes))
+            self._answered = self._before_targets = sender.sequence
+            too_far = seen.refusal == JogReason.NOT_READY and State.ARMED in seen.state
+            if too_far and self._kind != Kind.VELOCITY:
+                check_near(axes, self._target, self._mask, np.array(seen.target))
             raise refusal
 
     def _refusal(self, seen: Observation) -> Refused | None:
@@ -161,12 +194,6 @@ class Teleop(Closing):
             return None
         reason = JogReason(seen.refusal)
         return Refused(reason.name.lower(), explain.jog(reason))
-
-    def _require_ours(self, rates: Vector) -> None:
-        for index in self._others:
-            if rates[index]:
-                name = self._session.axes.names[index]
-                raise ValueError(f"{name} is not one of this link's axes, or has no power.")
 
     def _require_open(self) -> None:
         self._lease.check()
@@ -178,7 +205,7 @@ class Teleop(Closing):
     def _pose(self) -> Observation:
         seen = self._link.observation
         if seen.ending:  # Its last observation has no pose.
-            self._link.wait(lambda: False, self.lifetime)
+            self._link.wait_for_end()
         self._require_open()
         return seen
 

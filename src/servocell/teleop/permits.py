@@ -1,7 +1,6 @@
 """Permits: deadlines that the robot sets, keeps and checks by its own clock."""
 
 import secrets
-from collections.abc import Callable
 from typing import NamedTuple
 
 from servocell.teleop.profile import MAX_TIME_NS, Timing
@@ -14,12 +13,9 @@ class Issued(NamedTuple):
 
 
 class Permits:
-    def __init__(
-        self, timing: Timing, challenge: Callable[[int], bytes] = secrets.token_bytes
-    ) -> None:
+    def __init__(self, timing: Timing) -> None:
         self.due_ns = 0  # when the next may be issued
         self._timing = timing
-        self._challenge = challenge
         self._serial = 0
         self._slots: list[Issued | None] = [None] * timing.permit_slots
 
@@ -39,13 +35,13 @@ class Permits:
             return None
         self._serial += 1
         self.due_ns = now_ns + timing.refresh_ns
-        permit = PERMIT.pack(*holder, observation, self._serial, self._challenge(16))
+        permit = PERMIT.pack(*holder, observation, self._serial, secrets.token_bytes(16))
         issued = self._slots[self._serial % len(self._slots)] = Issued(permit, min(deadlines))
         return issued
 
     def deadline_ns(self, permit: bytes) -> int | None:
         """None unless all of it is as we issued it."""
-        *_, serial, _ = PERMIT.unpack(permit)
+        serial: int = PERMIT.unpack(permit)[-2]
         issued = self._slots[serial % len(self._slots)]
         if issued and secrets.compare_digest(issued.permit, permit):
             return issued.deadline_ns

@@ -11,7 +11,16 @@ from servocell.contract.wire.teleop import TeleopLink
 from servocell.teleop.endpoints import Factory
 from servocell.teleop.paths import MEMORY_SCHEME, Path, Slot
 from servocell.teleop.profile import Profile, Timing, slots_for
-from servocell.teleop.samples import NO_PERMIT, Command, Echo, Ending, Kind, Observation, Rejected, State
+from servocell.teleop.samples import (
+    NO_PERMIT,
+    Command,
+    Echo,
+    Ending,
+    Kind,
+    Observation,
+    Rejected,
+    State,
+)
 from servocell.teleop.window import Window
 from servocell.teleop.worker import Worker
 
@@ -148,7 +157,7 @@ class Sender:
         return self.sequence
 
     def order(self, kind: Kind) -> int:
-        """Renew, Halt, Stop or Release, which `tick` repeats until it is done. Returns its number."""
+        """Renew, Halt, Stop or Release, which `tick` repeats until it is done. Gives its number."""
         self._orders[kind] = self._order_number = number = self._order_number + 1
         self._write(kind, self._newest_epoch(), number)
         return number

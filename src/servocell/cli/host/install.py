@@ -19,6 +19,7 @@ from servocell.cli.options import Uint64
 from servocell.cli.output import say, warn
 from servocell.cli.remote import NO_LISTENER, Listener
 from servocell.cli.serve import load_machine
+from servocell.cli.teleop_flags import NO_TELEOPERATION, Teleoperation
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
 from servocell.control.remote.settings import RemoteError, RemoteSettings
@@ -45,7 +46,9 @@ class LiveCell:
     profiles: Path | None = None
     """A folder of drive profiles."""
 
-    def compile(self, listener: Listener) -> tuple[Compilation, units.Deployment]:
+    def compile(
+        self, listener: Listener, teleoperation: Teleoperation
+    ) -> tuple[Compilation, units.Deployment]:
         compilation = load_machine(self.config, self.profiles)
         machine = compilation.machine
         if machine.backend != "live":
@@ -55,11 +58,10 @@ class LiveCell:
             raise Failure(f"{self.config}: {problem}", Exit.INVALID)
         if not (interface := self.interface or machine.interface):
             raise Failure(f"{self.config} names no interface; give --interface")
-        remote = _remote(listener)
-        certified = pki.Folder(remote.pki).pair() if remote else None
-        pair_id = (certified or "cell-a") if self.pair_id is None else self.pair_id
-        if certified not in (None, pair_id):
-            raise Failure(f"--pair-id is {pair_id!r}, but the certificates are for {certified!r}")
+        remote = _remote(listener, self.pair_id)
+        if (pair_id := self.pair_id) is None:
+            pair_id = pki.Folder(remote.pki).pair() if remote else "cell-a"
+        flags = teleoperation.flags(machine.max_jog_input_age_ns)
         return compilation, units.Deployment(
             machine.configuration_sha256,
             interface,
@@ -67,17 +69,18 @@ class LiveCell:
             pair_id,
             self.pair_revision,
             remote,
+            units.Teleop(teleoperation.teleop_listen, tuple(flags)) if flags else None,
         )
 
 
-def _remote(listener: Listener) -> units.Remote | None:
-    if not listener.remote_pki:
-        if listener.remote_listen is not None:
-            raise Failure("--remote-listen needs --remote-pki, a folder from 'rtctl pki init'")
+def _remote(listener: Listener, pair_id: str | None) -> units.Remote | None:
+    if not listener.remote_pki and listener.remote_listen is None:
         return None
-    folder = listener.remote_pki.resolve()
     listen = listener.remote_listen or os.environ.get(_LISTEN_VARIABLE) or _LOOPBACK
-    flags = changed(listener, remote_listen=listen, remote_pki=folder).flags()
+    folder = listener.remote_pki and listener.remote_pki.resolve()
+    named = [] if pair_id is None else [f"--pair-id={pair_id}"]
+    flags = changed(listener, remote_listen=listen, remote_pki=folder).flags(named)
+    assert folder
     settings = RemoteSettings(listen, jog_drift_ppb=listener.remote_jog_drift_ppb)
     try:
         settings.budget()
@@ -87,9 +90,14 @@ def _remote(listener: Listener) -> units.Remote | None:
     return units.Remote(PurePosixPath(folder), port, tuple(flags))
 
 
-def control_env(*, cell: LiveCell, listener: Listener = NO_LISTENER) -> None:
+def control_env(
+    *,
+    cell: LiveCell,
+    listener: Listener = NO_LISTENER,
+    teleoperation: Teleoperation = NO_TELEOPERATION,
+) -> None:
     """Print the control.env that 'rtctl install' would write for a live machine."""
-    for line in units.environment(cell.compile(listener)[1]).splitlines():
+    for line in units.environment(cell.compile(listener, teleoperation)[1]).splitlines():
         say(line)
 
 
@@ -100,6 +108,7 @@ def install(
     python: Path = Path(sys.executable),
     replace: bool = False,
     listener: Listener = NO_LISTENER,
+    teleoperation: Teleoperation = NO_TELEOPERATION,
 ) -> None:
     """Write the systemd units, control.env and compiled configuration. Nothing is started.
 
@@ -115,7 +124,7 @@ def install(
     replace
         Overwrite files that differ.
     """
-    compilation, deployment = cell.compile(listener)
+    compilation, deployment = cell.compile(listener, teleoperation)
     top, python = (root or Path("/")).resolve(), python.absolute()
     staged = top != Path("/")
     texts = units.files(deployment, str(python))

@@ -2,10 +2,10 @@
 
 import functools
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Concatenate, TypeVar
 
-from servocell.client import commissioning, jog, move, robot
+from servocell.client import commissioning, jog, move, robot, steering, stream
 from servocell.client.aio.calls import (
     AsyncClosing,
     Opening,
@@ -19,9 +19,12 @@ from servocell.client.aio.calls import (
     interruptible,
     reading,
 )
+from servocell.client.aio.teleop import Teleop
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.homing import HomeOutcome
 from servocell.contract.wire import Fence
+
+S = TypeVar("S", bound=steering.Steering)
 
 
 async def _moving(owner: robot.Robot, work: Callable[[], T]) -> T:
@@ -46,13 +49,21 @@ class Move(Twin[move.Move]):
         await _moving(self._owner, lambda: self.blocking.wait(timeout))
 
 
-class Jog(Twin[jog.Jog], AsyncClosing):
+class _Steering(Twin[S], AsyncClosing):
     """Use it from one task."""
 
-    def __init__(self, blocking: jog.Jog, owner: robot.Robot) -> None:
+    def __init__(self, blocking: S, owner: robot.Robot) -> None:
         super().__init__(blocking)
         self._owner = owner
 
+    async def confirm(self) -> bool:
+        return await _moving(self._owner, self.blocking.confirm)
+
+    async def close(self) -> None:
+        await finish(self.blocking.close)
+
+
+class Jog(_Steering[jog.Jog]):
     @property
     def scale(self) -> float:
         return self.blocking.scale
@@ -64,11 +75,22 @@ class Jog(Twin[jog.Jog], AsyncClosing):
         moment = time.perf_counter() if captured is None else captured
         return _moving(self._owner, lambda: self.blocking.set(velocity, lifetime, captured=moment))
 
-    async def confirm(self) -> bool:
-        return await _moving(self._owner, self.blocking.confirm)
 
-    async def close(self) -> None:
-        await finish(self.blocking.close)
+class Stream(_Steering[stream.Stream]):
+    def set(
+        self,
+        position: PerAxis,
+        velocity: PerAxis | None = None,
+        *,
+        lifetime: float | None = None,
+        captured: float | None = None,
+    ) -> Coroutine[Any, Any, bool]:
+        """The target is timed from this call, however late the loop gets round to it."""
+        moment = time.perf_counter() if captured is None else captured
+        return _moving(
+            self._owner,
+            lambda: self.blocking.set(position, velocity, lifetime=lifetime, captured=moment),
+        )
 
 
 class CommissioningJog(Jog):
@@ -151,9 +173,29 @@ class Robot(Twin[robot.Robot], AsyncClosing):
         owner = self.blocking
         return Opening(lambda: interrupt(lambda: Jog(owner.jog(axes, lifetime), owner)))
 
+    def stream(self, axes: Selection = None, lifetime: float | None = None) -> Opening[Stream]:
+        owner = self.blocking
+        return Opening(lambda: interrupt(lambda: Stream(owner.stream(axes, lifetime), owner)))
+
     def commissioning_jog(
         self, axis: Axis, lifetime: float | None = None
     ) -> Opening[CommissioningJog]:
         owner = self.blocking
         make = functools.partial(owner.commissioning_jog, axis, lifetime)
         return Opening(lambda: interrupt(lambda: CommissioningJog(make(), owner)))
+
+    def teleop(
+        self,
+        axes: Selection = None,
+        *,
+        paths: Sequence[str | None] | None = None,
+        shared_memory: bool = True,
+        timestamps: bool = False,
+    ) -> Opening[Teleop]:
+        def make() -> Teleop:
+            owner = self.blocking
+            return Teleop(
+                owner.teleop(axes, paths=paths, shared_memory=shared_memory, timestamps=timestamps)
+            )
+
+        return Opening(lambda: finish(make, lambda opened: opened.blocking.close()))

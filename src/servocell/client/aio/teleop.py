@@ -7,7 +7,7 @@ from servocell.teleop.sender import Counts, PathReport, Stage
 
 
 class Teleop(Twin[teleop.Teleop], AsyncClosing):
-    """Sending never waits, so it needs no thread. What is read comes from the newest observation."""
+    """Sending never waits, so it needs no thread. Reads are of the newest observation."""
 
     confirm = interruptible(teleop.Teleop.confirm)
     resume = interruptible(teleop.Teleop.resume)
@@ -41,6 +41,9 @@ class Teleop(Twin[teleop.Teleop], AsyncClosing):
 
     async def set_velocity(self, velocity: PerAxis) -> int:
         return self.blocking.set_velocity(velocity)
+
+    async def set_position(self, position: PerAxis, velocity: PerAxis | None = None) -> int:
+        return self.blocking.set_position(position, velocity)
 
     async def close(self) -> None:
         await finish(self.blocking.close)

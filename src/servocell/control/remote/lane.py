@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import WSCloseCode, web
 
 from servocell.contract.codes import JogReason, Op
-from servocell.contract.jog import JOG_FRAME_BYTES, JogFrame
+from servocell.contract.jog import JogFrame, read_frame
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import (
     EXPLANATION_HEADER,
@@ -24,6 +24,7 @@ from servocell.contract.wire.remote import (
     COMMISSIONING_JOG_PATH,
     JOG_PATH,
     NATIVE_REJECTED_PREFIX,
+    STREAM_PATH,
     Begin,
     Begun,
     Calibrate,
@@ -39,7 +40,11 @@ from servocell.control.remote.clock import Budget, SourceClock
 from servocell.control.remote.websocket import CLOSE_CODES, Opcode, WebSocket, acceptance
 
 SETUP_IDLE_S = 5
-BEGINS = {JOG_PATH: Op.BEGIN_JOG, COMMISSIONING_JOG_PATH: Op.BEGIN_COMMISSIONING_JOG}
+BEGINS = {
+    JOG_PATH: Op.BEGIN_JOG,
+    COMMISSIONING_JOG_PATH: Op.BEGIN_COMMISSIONING_JOG,
+    STREAM_PATH: Op.BEGIN_STREAM,
+}
 
 _MALFORMED = Reason.JOG_CLOCK_INVALID_BUDGET_OR_EXCHANGE
 _INCARNATION = re.compile("(?!0{32})[0-9a-fA-F]{32}")
@@ -267,7 +272,7 @@ class _Sender:
 
     def _take_frame(self, data: bytes) -> None:
         jog, core = self._adapter.jog, self._adapter.core
-        frame = JogFrame.from_buffer_copy(data) if len(data) == JOG_FRAME_BYTES else None
+        frame = read_frame(data)
         sequence = frame.source_sequence if frame else 0
         if not jog.is_open(self._jog_generation):
             self._dismiss(sequence, Reason.JOG_SESSION_STALE)

@@ -1,11 +1,11 @@
-"""Admitted commands into the jog lane. It begins a jog when one is needed, and again after a lapse."""
+"""Admitted commands into the jog lane. It begins a jog or stream whenever one is needed."""
 
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from servocell.contract.codes import JogReason
-from servocell.contract.jog import JogFrame
+from servocell.contract.codes import JogReason, Op
+from servocell.contract.jog import JogFrame, StreamFrame
 from servocell.contract.reasons import Refusal
 from servocell.contract.wire import Request
 from servocell.control.authority import Session
@@ -13,13 +13,16 @@ from servocell.control.core import Core
 from servocell.control.jog import JogLane
 from servocell.ipc.state import Cell
 from servocell.teleop.admission import Admitted
+from servocell.teleop.samples import Kind
 from servocell.teleop.window import Window
 
 Spawn = Callable[[Coroutine[Any, Any, None]], object]
 
 
 class Drive:
-    def __init__(self, core: Core, lane: JogLane, session: Session, mask: int, spawn: Spawn) -> None:
+    def __init__(
+        self, core: Core, lane: JogLane, session: Session, mask: int, spawn: Spawn
+    ) -> None:
         self.applied = Window()
         self.refused, self.refusal = 0, JogReason.NONE
         self._core = core
@@ -30,13 +33,14 @@ class Drive:
         self._wanted: Admitted | None = None
         self._changing = False
         self._epoch = self._generation = 0  # of our jog
+        self._begun_by = Op.BEGIN_JOG
 
     def follow(self, admitted: Admitted | None) -> None:
-        """Only the newest counts. None ends the jog."""
+        """Only the newest counts. None ends the jog, as does a change to or from positions."""
         self._wanted = admitted
         if self._changing:
             return
-        if admitted and self._lane.is_open(self._generation):
+        if admitted and self._suits(admitted) and self._lane.is_open(self._generation):
             self._offer(admitted)
         else:
             self._changing = True
@@ -57,7 +61,7 @@ class Drive:
                 await self._begin(self._wanted)
             if not self._lane.is_open(self._generation):
                 return
-            if self._wanted:
+            if self._wanted and self._suits(self._wanted):
                 self._offer(self._wanted)
             else:
                 with suppress(Refusal):  # Then it is over already.
@@ -71,7 +75,7 @@ class Drive:
         if cell.jog.ramping:
             self._refuse(command.sequence, JogReason.RAMPING)
             return
-        self._epoch = command.epoch
+        self._epoch, self._begun_by = command.epoch, _beginning(admitted)
         request = self._request(
             axis_mask=self._mask,
             source_origin_host_ns=self._core.clock(),
@@ -79,7 +83,7 @@ class Drive:
             clock_incarnation=self._lane.clock_incarnation,
         )
         try:
-            self._generation = await self._lane.begin(request)
+            self._generation = await self._lane.begin(request, self._begun_by)
         except Refusal as refusal:
             native = refusal.native_jog_result
             reason = JogReason(native.control_reason) if native else JogReason.AUTHORITY_LOST
@@ -87,17 +91,25 @@ class Drive:
 
     def _offer(self, admitted: Admitted) -> None:
         command = admitted.command
-        frame = JogFrame(
+        frame = (JogFrame if command.kind == Kind.VELOCITY else StreamFrame)(
             grant_generation=command.epoch,
             jog_generation=self._generation,
             source_sequence=command.sequence,
             axis_mask=self._mask,
         )
         frame.session_id[:] = self._session.id
-        frame.velocity[: len(command.values)] = command.values
+        values = command.values
+        if isinstance(frame, StreamFrame):
+            axes = len(self._core.machine.axes)
+            frame.position[:axes] = [values[i] if self._mask >> i & 1 else 0.0 for i in range(axes)]
+            values = values[axes:]
+        frame.velocity[: len(values)] = values
         if reason := self._lane.offer_mapped(frame, admitted.time_ns, self._deadline_ns(admitted)):
             self._refuse(command.sequence, reason)
         self.look(self._core.link.state())
+
+    def _suits(self, admitted: Admitted) -> bool:
+        return _beginning(admitted) == self._begun_by
 
     def _deadline_ns(self, admitted: Admitted) -> int:
         return min(admitted.deadline_ns, self._session.deadline_ns)
@@ -108,3 +120,7 @@ class Drive:
 
     def _request(self, **fields: Any) -> Request:
         return Request(session=self._session.token, generation=self._epoch, **fields)
+
+
+def _beginning(admitted: Admitted) -> Op:
+    return Op.BEGIN_JOG if admitted.command.kind == Kind.VELOCITY else Op.BEGIN_STREAM

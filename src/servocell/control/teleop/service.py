@@ -83,10 +83,10 @@ class Teleop:
             self._network = [_listening(address, undo) for address in settings.listen]
             self._door = undo.enter_context(owned_socket(door, socket.SOCK_DGRAM))
             self.worker = Worker(profile, self._network, self._memory, self._take, self._shut_down)
-            for source in *self._network, self._door:
-                serve = self._answer_door if source is self._door else self.worker.turn
-                self._loop.add_reader(source.fileno(), serve)
-                undo.callback(self._loop.remove_reader, source.fileno())
+            readers = {path.fileno(): self.worker.turn for path in self._network}
+            for descriptor, serve in (readers | {self._door.fileno(): self._answer_door}).items():
+                self._loop.add_reader(descriptor, serve)
+                undo.callback(self._loop.remove_reader, descriptor)
             self._listening = undo.pop_all()
         self._filter(secrets.randbits(32))
         core.listeners.append(lambda notice: self._link.hear(notice) if self._link else None)

@@ -33,8 +33,8 @@ _ANY = SampleState.Any | ViewState.Any | InstanceState.Any
 
 
 @dataclass
-class Sealed(IdlStruct, typename="servocell.Sealed"):  # type: ignore[misc, call-arg]
-    datagram: sequence[uint8, MAX_DATAGRAM_BYTES]
+class Sealed(IdlStruct, typename="servocell.Sealed"):
+    datagram: sequence[uint8, MAX_DATAGRAM_BYTES]  # type: ignore[type-arg, valid-type]
 
 
 class DdsPath:
@@ -88,7 +88,7 @@ class DdsPath:
 
     def send(self, datagram: memoryview) -> None:
         with suppress(DDSException):
-            self._writer.write(Sealed(bytes(datagram)))
+            self._writer.write(Sealed(bytes(datagram)))  # type: ignore[arg-type]
 
     def close(self) -> None:
         self._closing.set(True)

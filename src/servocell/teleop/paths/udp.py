@@ -57,7 +57,7 @@ class UdpPath:
         self._socket.close()
 
     def accept_only(self, prefix: bytes) -> None:
-        """Have Linux drop what starts otherwise, before it can take a command's place in the queue."""
+        """Have Linux drop what starts otherwise, before it can crowd out a command."""
         steps: list[tuple[int, int, int, int]] = []
         for place, (word,) in enumerate(struct.iter_unpack(">I", prefix)):
             steps += [
