@@ -55,7 +55,11 @@ class Teleop(Closing):
         self._target = np.zeros(len(session.axes))  # the last one sent
         self._before_targets = 0  # the sequence that came before the present run of them
         self._closed = False
-        self.lifetime = self._link.lifetime_s
+
+    @property
+    def lifetime(self) -> float:
+        """Seconds that a permit lasts. The cell sets it."""
+        return self._link.lifetime_s
 
     @property
     def position(self) -> Vector:

@@ -43,7 +43,7 @@ async def test_cutting_either_path_and_http_causes_no_pause(cut):
         operator.proxies[cut].loss, api.renewing = 1, False
         await operator.stream(150)
         assert not await jog_events(api, since)
-        steps = np.diff(api.core.records(cycle)["axis"]["target"][:, 0])
+        steps = np.diff(api.core.records(cycle)["ax"]["target"][:, 0])
         assert steps.min() > 0 and np.ptp(steps) <= 1
         reports = operator.sender.reports()
         assert [one.alive for one in reports] == [cut != 0, cut != 1]
