@@ -278,3 +278,21 @@ def test_only_a_pki_folder_with_a_plain_name_is_handed_to_root(install, root, au
         path = path.rename(path.with_name(name))
         assert "letters, digits" in install("--remote-pki", path).err
     assert not root.exists()
+
+
+def test_teleoperation_may_bind_its_own_ports_and_no_others(install, root):
+    paths = "10.0.0.5:7401", "[::]:7402"
+    assert install(*(f"--teleop-listen={path}" for path in paths)).status == 0
+    unit = (root / UNITS / "rt-control.service").read_text()
+    assert "SocketBindAllow=udp:7401\nSocketBindAllow=udp:7402\nSocketBindDeny=any" in unit
+    assert "PrivateNetwork" not in unit
+    assert " ".join(f"--teleop-listen={path}" for path in paths) in (root / ENVIRONMENT).read_text()
+
+
+@pytest.mark.parametrize(
+    ("paths", "problem"),
+    [(["7401"], "not 1"), (["7401", "80"], "1024"), (["7401", "$X:7"], "as it")],
+)
+def test_paths_that_could_not_work_are_not_installed(install, root, paths, problem):
+    assert problem in install(*(f"--teleop-listen={path}" for path in paths)).err
+    assert not root.exists()

@@ -63,9 +63,11 @@ class Drive:
                 return
             if self._wanted and self._suits(self._wanted):
                 self._offer(self._wanted)
-            else:
-                with suppress(Refusal):  # Then it is over already.
-                    await self._lane.end(self._request(jog_generation=self._generation))
+                return
+            with suppress(Refusal):  # Then it is over already.
+                await self._lane.end(self._request(jog_generation=self._generation))
+            if self._wanted:
+                self._refuse(self._wanted.command.sequence, JogReason.RAMPING)
         finally:
             self._changing = False
 
