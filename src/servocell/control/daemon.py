@@ -19,6 +19,7 @@ from servocell.contract.wire.base import MAX_UINT64
 from servocell.contract.wire.teleop import TELEOP_SOCKET_NAME
 from servocell.control.adapter import Adapter
 from servocell.control.core import BACKEND_NAMES, Core
+from servocell.control.description import described
 from servocell.control.remote.listener import Listener
 from servocell.control.remote.settings import RemoteSettings
 from servocell.control.server import Server
@@ -51,7 +52,11 @@ class Settings:
     core_wait_s: float = CORE_WAIT_S
     upload_worker: bool = True  # Virtual time cannot wait for another process.
     remote: RemoteSettings | None = None
+<<<<<<< HEAD
     teleop: TeleopSettings | None = None
+=======
+    recording: bool = True
+>>>>>>> main
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
         uploads = undo.enter_context(closing(Uploads(machine, inline=not settings.upload_worker)))
         adapter = Adapter(core, binding, resources, uploads)
         undo.callback(adapter.telemetry.close)
+        undo.push_async_callback(adapter.recorder.close)
 
         jog_path = settings.socket.with_name(JOG_SOCKET_NAME)
         jog = undo.enter_context(owned_socket(jog_path, socket.SOCK_DGRAM))
@@ -111,6 +117,9 @@ async def serve(settings: Settings, clock: Callable[[], int]) -> AsyncIterator[D
             undo.callback(remote_server.pre_shutdown)
             undo.push_async_callback(remote.close)
 
+        if settings.recording:
+            adapter.recorder.start(lambda: described(adapter, core.link.state()))
+        adapter.incidents.catch_up()
         following = asyncio.create_task(_follow(adapter, settings))
         undo.push_async_callback(_inhibit, adapter)
         undo.callback(following.cancel)
