@@ -3,7 +3,18 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream", "recorder", "teleop", "teleop_loss"]
+ALL = [
+    "cycle",
+    "startup",
+    "uploads",
+    "responsiveness",
+    "ethercat",
+    "remote",
+    "stream",
+    "recorder",
+    "teleop",
+    "teleop_loss",
+]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}")

@@ -72,7 +72,9 @@ def _admission(cell: servocell.Cell, link: servocell.Teleop) -> tuple[np.ndarray
         link.confirm()
         history = cell.api.teleop_status().history
         ours = [one for one in history if one.stream == history[-1].stream]
-        admissions += [one.time_ns - sent_ns[one.sequence] for one in ours if one.sequence in sent_ns]
+        admissions += [
+            one.time_ns - sent_ns[one.sequence] for one in ours if one.sequence in sent_ns
+        ]
     return np.array(calls) / 1e6, np.array(admissions) / 1e6
 
 
@@ -130,7 +132,10 @@ def _bad_network() -> dict[str, float]:
         with cells.entered(), running_cell(MACHINE, control_flags=flags) as daemons:
             access = RemoteCell(daemons.socket, 8443, authority).access()
             observer = servocell.connect(daemons.socket)
-            with operators.entered(), powered(**access | {"address": f"https://{host}:8443"}) as robot:
+            with (
+                operators.entered(),
+                powered(**access | {"address": f"https://{host}:8443"}) as robot,
+            ):
                 with robot.teleop() as link:
                     ours = _ages_ms(observer, link.set_velocity)
                 with robot.jog(lifetime=2) as jog:  # so long that no stall ends it

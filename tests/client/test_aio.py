@@ -52,7 +52,18 @@ def gate(monkeypatch, api, method):
 
 @pytest.mark.parametrize(
     "name",
-    ["Cell", "Recorder", "Robot", "Move", "Jog", "CommissioningJog", "Stream", "Teleop", "Api", "Injector"],
+    [
+        "Cell",
+        "Recorder",
+        "Robot",
+        "Move",
+        "Jog",
+        "CommissioningJog",
+        "Stream",
+        "Teleop",
+        "Api",
+        "Injector",
+    ],
 )
 def test_every_call_has_its_twin_with_the_same_parameters(name):
     blocking = Injector if name == "Injector" else getattr(servocell, name)
