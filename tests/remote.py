@@ -32,7 +32,7 @@ class RemoteCell(NamedTuple):
 
 
 @contextmanager
-def remote_cell(config=None, **jog_budget):
+def remote_cell(config=None, control_flags=(), **jog_budget):
     """By default a calibration may be wide enough for any stall of a loaded host."""
     budget = {"remote_jog_max_uncertainty_ns": 2_000_000_000} | jog_budget
     with short_folder() as folder:
@@ -40,7 +40,7 @@ def remote_cell(config=None, **jog_budget):
         pki.issue_client(authority.path, "pendant")
         port = free_port()
         listener = Listener(remote_listen=f"127.0.0.1:{port}", remote_pki=authority.path, **budget)
-        with running_cell(config, control_flags=listener.flags()) as daemons:
+        with running_cell(config, control_flags=[*listener.flags(), *control_flags]) as daemons:
             yield RemoteCell(daemons.socket, port, authority)
 
 

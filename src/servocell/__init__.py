@@ -15,6 +15,8 @@ _HOMES = {
     "Jog": "client.jog",
     "Stream": "client.stream",
     "CommissioningJog": "client.commissioning",
+    "Teleop": "client.teleop",
+    "Stage": "teleop.sender",
     "Api": "client.api",
     "Axes": "client.axes",
     "Pose": "client.cartesian.pose",
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from servocell.client.robot import Robot as Robot
     from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
+    from servocell.client.teleop import Teleop as Teleop
     from servocell.contract.rdt import Marker as Marker
     from servocell.contract.rdt import Segment as Segment
     from servocell.contract.rdt import read_program as read_program
@@ -67,7 +70,11 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
+<<<<<<< HEAD
+    from servocell.teleop.sender import Stage as Stage
+=======
     from servocell.recording.reader import Recording as Recording
+>>>>>>> main
 else:
     __all__ = list(_HOMES)
 

@@ -4,7 +4,11 @@ from servocell.client.aio.api import Api
 from servocell.client.aio.cell import Cell, connect
 from servocell.client.aio.recorder import Recorder
 from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot, Stream
+from servocell.client.aio.teleop import Teleop
 
+<<<<<<< HEAD
+__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "Stream", "Teleop", "connect"]
+=======
 __all__ = [
     "Api",
     "Cell",
@@ -16,3 +20,4 @@ __all__ = [
     "Stream",
     "connect",
 ]
+>>>>>>> main

@@ -35,6 +35,7 @@ _COMMANDS = {
         ("move-linear", "tool:move_linear", "Move the tool in a straight line."),
         ("jog", "motion:jog", "Move at a velocity, for a time or while a key is held."),
         ("jog-tool", "tool:jog", "The same for the tool, in the base's frame or its own."),
+        ("teleop", "teleop:teleop", "Move by gamepad, over redundant network paths."),
         ("commissioning-jog", "commissioning:jog", "Move one axis a little, slowly, before Home."),
         ("play", "play:play", "Play a .rdt program, or a CSV of times and positions."),
         ("recover", "motion:recover", "Reset the latched faults."),
@@ -48,6 +49,7 @@ _COMMANDS = {
         ("resources", "observe:resources", "List or download the robot description's files."),
         ("jog-status", "observe:jog_status", "Show the state of the jog lane."),
         ("jog-ingress", "observe:jog_ingress", "Count the jog inputs that were refused."),
+        ("teleop-status", "teleop:status", "Show teleoperation's paths and safety events."),
         ("jog-clock", "observe:jog_clock", "Read the clock that jog inputs are timed by."),
     ),
     "Record and look back": (

@@ -2,9 +2,10 @@
 
 import atexit
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -30,6 +31,9 @@ from servocell.contract import explain
 from servocell.contract.codes import Gate
 from servocell.contract.reasons import Reason
 from servocell.contract.wire import Fence, RecoveryStatus
+
+if TYPE_CHECKING:  # It loads the cipher, which no other use of a robot needs.
+    from servocell.client.teleop import Teleop
 
 _READY = Gate.READY.name.lower()
 
@@ -152,7 +156,7 @@ class Robot(Closing):
         """Slow to a stop and hold there with power. With `wait`, return at standstill."""
         self._session.halt()
         if wait:
-            self._session.wait_for_standstill()
+            self._session.come_to_rest()
             self._conclude_move()
 
     def stop(self) -> None:
@@ -245,6 +249,26 @@ class Robot(Closing):
         """
         self._conclude_move()
         return CommissioningJog(self._session, axis, lifetime)
+
+    def teleop(
+        self,
+        axes: Selection = None,
+        *,
+        paths: Sequence[str | None] | None = None,
+        shared_memory: bool = True,
+        timestamps: bool = False,
+    ) -> "Teleop":
+        """Drive `axes` (by default, all that have power) over redundant paths, for a `with` block.
+
+        `paths` says where the cell's paths can be reached from here, in its order: HOST:PORT,
+        HOST:PORT@LOCAL to send from one of this machine's addresses, or None for where the cell
+        says. On the cell's own host, shared memory is one more. With `timestamps`, freshness rests
+        on synchronised clocks, not on the robot's permits.
+        """
+        from servocell.client.teleop import Teleop
+
+        self._conclude_move()
+        return Teleop(self._session, axes, paths, shared_memory, timestamps)
 
     # Speed override and pause
 

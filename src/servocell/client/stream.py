@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from servocell.client.axes import PerAxis, Vector
+from servocell.client.axes import Axes, PerAxis, Vector
 from servocell.client.errors import Refused
 from servocell.client.jog_run import Input, JogRun
 from servocell.client.steering import Steering
@@ -36,59 +36,70 @@ class Stream(Steering):
         near the held pose. The stream can go on after either.
         """
         axes = self._session.axes
-        target, given, rates = self._parsed(position, velocity)
+        target, given, rates = parse_target(axes, self._mask, self._held, position, velocity)
 
         def completed(run: JogRun) -> Input:
             if given != self._mask:
-                kept = self._target if run.taken else self._inside(self._session.glance().target)
+                kept = self._target if run.taken else clamped(axes, self._session.glance().target)
                 target[:] = axes.holding(target, given, kept)
             if self._others:
                 target[self._others] = 0
             return Input(rates, target)
 
         sent = self._send(completed, lifetime, captured)  # even a bad one, for the cell to count
-        inside = self._inside(target)
-        if (inside != target).any() and (bad := axes.holding(target, given, inside) - inside).any():
+        try:
+            check_inside(axes, target, given)
+        except Refused:
             self._sequence = 0
-            check_travel(axes, np.stack([inside, np.where(bad, target, inside)]))
+            raise
         if not sent:
             return False
         self._target = target
         if (self._run and self._run.taken) or self.confirm():
             return True
-        self._check_near(target, given)
+        check_near(axes, target, given, self._session.glance().target)
         return False
 
-    def _parsed(self, position: PerAxis, velocity: PerAxis | None) -> tuple[Vector, int, Vector]:
-        """An axis that is not the stream's may be named only to stay where it is."""
-        axes = self._session.axes
-        target, given = axes.spread(position, "position")
-        rates = np.zeros(len(axes))
-        if velocity is not None:
-            rates, moving = axes.spread(velocity, "velocity")
-            for index in axes.indices(moving & ~given):
-                if rates[index]:
-                    raise ValueError(f"{axes.names[index]} has a velocity, but no position.")
-        for index in self._others:
-            away = abs(target[index] - self._held[index]) > axes.stream_tolerance[index]
-            if given >> index & 1 and (away or rates[index]):
-                name = axes.names[index]
-                raise ValueError(f"{name} is not one of this stream's axes, or has no power.")
-        return target, given & self._mask, rates
 
-    def _inside(self, position: Vector) -> Vector:
-        axes = self._session.axes
-        return np.minimum(np.maximum(position, axes.min_position), axes.max_position)
+def parse_target(
+    axes: Axes, mask: int, held: Vector, position: PerAxis, velocity: PerAxis | None
+) -> tuple[Vector, int, Vector]:
+    """The target, the axes of `mask` that it is given for, and its velocity.
 
-    def _check_near(self, target: Vector, given: int) -> None:
-        axes, held = self._session.axes, self._session.glance().target
-        gaps = np.abs(axes.holding(target, given, held) - held)
-        if far := np.flatnonzero(gaps > axes.stream_tolerance).tolist():
-            axis, unit = far[0], axes.units[far[0]]
-            raise Refused(
-                Fault.START_DISCONTINUITY.name.lower(),
-                f"{axes.names[axis]}: the target is at {target[axis]:.6g} {unit}, but the axis is "
-                f"held at {held[axis]:.6g}. A stream must begin, and after a lapse begin again, "
-                f"within {axes.stream_tolerance[axis]:g} {unit} of there. Move to it first.",
-                [axes.names[index] for index in far],
-            )
+    Any other axis may be named only to stay where it is `held`.
+    """
+    target, given = axes.spread(position, "position")
+    rates = np.zeros(len(axes))
+    if velocity is not None:
+        rates, moving = axes.spread(velocity, "velocity")
+        for index in axes.indices(moving & ~given):
+            if rates[index]:
+                raise ValueError(f"{axes.names[index]} has a velocity, but no position.")
+    for index in axes.indices(given & ~mask):
+        if rates[index] or abs(target[index] - held[index]) > axes.stream_tolerance[index]:
+            name = axes.names[index]
+            raise ValueError(f"{name} is not one of this stream's axes, or has no power.")
+    return target, given & mask, rates
+
+
+def clamped(axes: Axes, position: Vector) -> Vector:
+    return np.minimum(np.maximum(position, axes.min_position), axes.max_position)
+
+
+def check_inside(axes: Axes, target: Vector, given: int) -> None:
+    inside = clamped(axes, target)
+    if (inside != target).any():
+        check_travel(axes, np.stack([inside, axes.holding(target, given, inside)]))
+
+
+def check_near(axes: Axes, target: Vector, given: int, held: Vector) -> None:
+    gaps = np.abs(axes.holding(target, given, held) - held)
+    if far := np.flatnonzero(gaps > axes.stream_tolerance).tolist():
+        axis, unit = far[0], axes.units[far[0]]
+        raise Refused(
+            Fault.START_DISCONTINUITY.name.lower(),
+            f"{axes.names[axis]}: the target is at {target[axis]:.6g} {unit}, but the axis is "
+            f"held at {held[axis]:.6g}. A stream must begin, and after a lapse begin again, "
+            f"within {axes.stream_tolerance[axis]:g} {unit} of there. Move to it first.",
+            [axes.names[index] for index in far],
+        )

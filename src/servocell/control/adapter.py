@@ -18,6 +18,7 @@ from servocell.control.plans import Plans
 from servocell.control.recorder import Recorder
 from servocell.control.streams import Quota
 from servocell.control.telemetry import Telemetry
+from servocell.control.teleop.service import Teleop
 from servocell.control.uploads import Uploads
 from servocell.ipc.link import CoreLink
 
@@ -42,8 +43,12 @@ class Adapter:
         self.plans = Plans(core, self.authority, self.handles, self.homing)
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
+<<<<<<< HEAD
+        self.teleop: Teleop | None = None
+=======
         self.incidents = Incidents(core, self.authority)
         self.recorder = Recorder(core, self.events, self.incidents)
+>>>>>>> main
         self.uploads = uploads
         self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]
         self.lost_notices = 0

@@ -21,6 +21,7 @@ import uvloop
 from servocell.control.core import BACKEND_NAMES
 from servocell.control.daemon import CORE_WAIT_S, CannotServe, Settings, serve
 from servocell.control.remote.settings import RemoteError, RemoteSettings
+from servocell.control.teleop.settings import TeleopError, TeleopSettings
 from servocell.ipc.ownership import SocketTaken
 
 _RUN = Path("/run/rosie-rt-core")
@@ -46,7 +47,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     remote = RemoteSettings(
         **{f.name: flags.pop(f"remote_{f.name}") for f in fields(RemoteSettings)}
     )
-    settings = Settings(**flags, remote=remote if remote.listen else None)
+    teleop = {
+        name.removeprefix("teleop_"): value
+        for name in list(flags)
+        if name.startswith("teleop_") and (value := flags.pop(name)) is not None
+    }
+    settings = Settings(
+        **flags,
+        remote=remote if remote.listen else None,
+        teleop=TeleopSettings(**{"listen": (), **teleop}) if teleop else None,
+    )
     # Both listeners' connections together can pass the usual soft limit of 1024 files.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -56,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except RemoteError as error:
         _log.error("%s", error)
         return Exit.REMOTE_FAILED
-    except (CannotServe, OSError) as error:
+    except (CannotServe, TeleopError, OSError) as error:
         _log.error("%s", error)
         return Exit.SOCKET_TAKEN if isinstance(error, SocketTaken) else Exit.FAILED
     return Exit.STOPPED
@@ -111,6 +121,15 @@ def _parser() -> argparse.ArgumentParser:
         ("calibration-max-age-ns", "how long a calibration lasts"),
     ):
         add(f"--remote-jog-{name}", type=int, default=0, metavar="N", help=f"{what}; 0 is no jog")
+    add = parser.add_argument_group("teleoperation, over redundant sealed paths").add_argument
+    add("--teleop-listen", action="append", metavar="PATH", help="HOST:PORT or dds:DOMAIN/TOPIC")
+    for name, what in (
+        ("lifetime", "how long a permit lasts; 150 if the cell allows"),
+        ("refresh", "the time between permits; 10"),
+        ("observation-age", "how long a permit may outlast its observation"),
+        ("clock-error", "allow timestamps from clocks that are this close to ours"),
+    ):
+        add(f"--teleop-{name}-ms", type=int, metavar="N", help=what)
     return parser
 
 

@@ -282,6 +282,24 @@ def test_only_a_pki_folder_with_a_plain_name_is_handed_to_root(install, root, au
     assert not root.exists()
 
 
+<<<<<<< HEAD
+def test_teleoperation_may_bind_its_own_ports_and_no_others(install, root):
+    paths = "10.0.0.5:7401", "[::]:7402"
+    assert install(*(f"--teleop-listen={path}" for path in paths)).status == 0
+    unit = (root / UNITS / "rt-control.service").read_text()
+    assert "SocketBindAllow=udp:7401\nSocketBindAllow=udp:7402\nSocketBindDeny=any" in unit
+    assert "PrivateNetwork" not in unit
+    assert " ".join(f"--teleop-listen={path}" for path in paths) in (root / ENVIRONMENT).read_text()
+
+
+@pytest.mark.parametrize(
+    ("paths", "problem"),
+    [(["7401"], "not 1"), (["7401", "80"], "1024"), (["7401", "$X:7"], "as it")],
+)
+def test_paths_that_could_not_work_are_not_installed(install, root, paths, problem):
+    assert problem in install(*(f"--teleop-listen={path}" for path in paths)).err
+    assert not root.exists()
+=======
 def recording_into(live_file, folder):
     setting = f"telemetry = {{ directory = {json.dumps(folder)} }}, cpu"
     live_file.write_text(live_file.read_text().replace("cpu", setting, 1))
@@ -303,3 +321,4 @@ def test_only_rt_control_may_write_the_folder_that_it_records_in(install, live_f
 def test_a_recording_folder_that_a_unit_cannot_have_is_refused(install, live_file, root, folder):
     recording_into(live_file, folder)
     assert "cannot keep recordings in" in install().err and not root.exists()
+>>>>>>> main

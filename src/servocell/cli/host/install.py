@@ -19,6 +19,7 @@ from servocell.cli.options import Uint64
 from servocell.cli.output import say, warn
 from servocell.cli.remote import NO_LISTENER, Listener
 from servocell.cli.serve import load_machine
+from servocell.cli.teleop_flags import NO_TELEOPERATION, Teleoperation
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
 from servocell.control.remote.settings import RemoteError, RemoteSettings
@@ -45,7 +46,9 @@ class LiveCell:
     profiles: Path | None = None
     """A folder of drive profiles."""
 
-    def compile(self, listener: Listener) -> tuple[Compilation, units.Deployment]:
+    def compile(
+        self, listener: Listener, teleoperation: Teleoperation
+    ) -> tuple[Compilation, units.Deployment]:
         compilation = load_machine(self.config, self.profiles)
         machine = compilation.machine
         if machine.backend != "live":
@@ -58,6 +61,7 @@ class LiveCell:
         remote = _remote(listener, self.pair_id)
         if (pair_id := self.pair_id) is None:
             pair_id = pki.Folder(remote.pki).pair() if remote else "cell-a"
+        flags = teleoperation.flags(machine.max_jog_input_age_ns)
         return compilation, units.Deployment(
             machine.configuration_sha256,
             interface,
@@ -66,6 +70,7 @@ class LiveCell:
             self.pair_revision,
             PurePosixPath(machine.dumps.directory or units.RECORDINGS),
             remote,
+            units.Teleop(teleoperation.teleop_listen, tuple(flags)) if flags else None,
         )
 
 
@@ -86,9 +91,14 @@ def _remote(listener: Listener, pair_id: str | None) -> units.Remote | None:
     return units.Remote(PurePosixPath(folder), port, tuple(flags))
 
 
-def control_env(*, cell: LiveCell, listener: Listener = NO_LISTENER) -> None:
+def control_env(
+    *,
+    cell: LiveCell,
+    listener: Listener = NO_LISTENER,
+    teleoperation: Teleoperation = NO_TELEOPERATION,
+) -> None:
     """Print the control.env that 'rtctl install' would write for a live machine."""
-    for line in units.environment(cell.compile(listener)[1]).splitlines():
+    for line in units.environment(cell.compile(listener, teleoperation)[1]).splitlines():
         say(line)
 
 
@@ -99,6 +109,7 @@ def install(
     python: Path = Path(sys.executable),
     replace: bool = False,
     listener: Listener = NO_LISTENER,
+    teleoperation: Teleoperation = NO_TELEOPERATION,
 ) -> None:
     """Write the systemd units, control.env and compiled configuration. Nothing is started.
 
@@ -114,7 +125,7 @@ def install(
     replace
         Overwrite files that differ.
     """
-    compilation, deployment = cell.compile(listener)
+    compilation, deployment = cell.compile(listener, teleoperation)
     top, python = (root or Path("/")).resolve(), python.absolute()
     staged = top != Path("/")
     texts = units.files(deployment, str(python))

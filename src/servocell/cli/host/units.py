@@ -12,7 +12,9 @@ from pathlib import PurePosixPath
 from servocell import pki
 from servocell.cli.failure import Failure
 from servocell.client.address import INSTALLED_SOCKET
+from servocell.contract.address import split_address
 from servocell.contract.wire.base import MAX_UINT64
+from servocell.teleop.paths import DDS_SCHEME
 
 USER = "servocell"
 CORE_UNIT = "rt-core.service"
@@ -37,6 +39,7 @@ _CLOSED_TO_RECORDINGS: tuple[str | PurePosixPath, ...] = (
 _HEADING = "# Written by 'rtctl install'."
 
 _FIRST_OPEN_PORT = 1024
+_PASSES_AS_IT_IS = re.compile(r"[][A-Za-z0-9_.:/=@+-]+")
 
 _SANDBOX = """\
 UMask=0077
@@ -80,7 +83,7 @@ class Remote:
 
     def __post_init__(self) -> None:
         for flag in self.flags:
-            if not re.fullmatch(r"[][A-Za-z0-9_.:/=@+-]+", flag) or "[" in str(self.pki):
+            if not _PASSES_AS_IT_IS.fullmatch(flag) or "[" in str(self.pki):
                 raise Failure(
                     "--remote-listen and --remote-pki must be letters, digits and _.:/@+- only, "
                     f"for systemd to pass on {flag!r} as it is"
@@ -90,6 +93,32 @@ class Remote:
                 f"--remote-listen needs a port from {_FIRST_OPEN_PORT} up, as rt-control has no "
                 "right to the others"
             )
+
+
+@dataclass(frozen=True)
+class Teleop:
+    paths: tuple[str, ...]
+    flags: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            if not _PASSES_AS_IT_IS.fullmatch(path):
+                raise Failure(f"--teleop-listen {path!r}: systemd would not pass it on as it is")
+        self.binds()
+
+    def binds(self) -> list[str]:
+        """DDS picks its own ports."""
+        return ["udp" if one.startswith(DDS_SCHEME) else f"udp:{_port(one)}" for one in self.paths]
+
+
+def _port(path: str) -> int:
+    try:
+        _, port = split_address(path)
+    except ValueError as error:
+        raise Failure(f"--teleop-listen {error}") from None
+    if port < _FIRST_OPEN_PORT:
+        raise Failure(f"--teleop-listen needs ports from {_FIRST_OPEN_PORT} up, not {port}")
+    return port
 
 
 @dataclass(frozen=True)
@@ -103,6 +132,7 @@ class Deployment:
     pair_revision: int
     recordings: PurePosixPath = RECORDINGS
     remote: Remote | None = None
+    teleop: Teleop | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[A-Za-z0-9_.:-]+", self.pair_id):
@@ -126,6 +156,7 @@ class Deployment:
 
 def environment(cell: Deployment) -> str:
     compiled = COMPILED / cell.configuration_sha256
+    listening = [flag for part in (cell.remote, cell.teleop) if part for flag in part.flags]
     core_arguments = f"--backend live --interface {cell.interface} --compiled-config {compiled}"
     return f"""\
 ROSIE_RT_PAIR_ID={cell.pair_id}
@@ -133,7 +164,7 @@ ROSIE_RT_PAIR_REVISION={cell.pair_revision}
 ROSIE_RT_CONFIGURATION_SHA256={cell.configuration_sha256}
 ROSIE_RT_CORE_ARGS="{core_arguments}"
 ROSIE_RT_COMPILED_CONFIG={compiled}
-ROSIE_RT_REMOTE_ARGS="{" ".join(cell.remote.flags) if cell.remote else ""}"
+ROSIE_RT_REMOTE_ARGS="{" ".join(listening)}"
 """
 
 
@@ -144,7 +175,11 @@ def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
         _USERS: _users(),
         _FOLDERS: _folders(cell),
         _UNITS / CORE_UNIT: _core_unit(cell, program),
+<<<<<<< HEAD
+        _UNITS / CONTROL_UNIT: _control_unit(program, remote, cell.teleop),
+=======
         _UNITS / CONTROL_UNIT: _control_unit(cell, program, remote),
+>>>>>>> main
         ENVIRONMENT: environment(cell),
     }
     if remote:
@@ -217,20 +252,31 @@ WantedBy=multi-user.target
 """
 
 
+<<<<<<< HEAD
+def _network(binds: list[str]) -> str:
+    if not binds:
+        return "RestrictAddressFamilies=AF_UNIX\nPrivateNetwork=yes"
+    netlink = " AF_NETLINK" * ("udp" in binds)  # DDS lists the interfaces.
+    allowed = "".join(f"SocketBindAllow={bind}\n" for bind in binds)
+    return f"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6{netlink}\n{allowed}SocketBindDeny=any"
+
+
+def _control_unit(python: str, remote: Remote | None, teleop: Teleop | None) -> str:
+    wants, after = [CORE_UNIT], [CORE_UNIT]
+    binds = [f"tcp:{remote.port}"] if remote else []
+    network = _network(binds + (teleop.binds() if teleop else []))
+=======
 def _control_unit(cell: Deployment, python: str, remote: Remote | None) -> str:
     wants, after, network = (
         [CORE_UNIT],
         [CORE_UNIT],
         "RestrictAddressFamilies=AF_UNIX\nPrivateNetwork=yes",
     )
+>>>>>>> main
     if remote:
         # After a week switched off, rt-control would find the CRL expired and refuse to start.
         wants, after = [*wants, CRL_UNIT, CRL_TIMER], [*after, CRL_UNIT]
-        network = f"""\
-RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6
-SocketBindAllow=tcp:{remote.port}
-SocketBindDeny=any
-SupplementaryGroups={pki.GROUP}"""
+        network += f"\nSupplementaryGroups={pki.GROUP}"
     return f"""\
 {_HEADING}
 [Unit]

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Concatenate, TypeVar
 
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from servocell.client.aio.calls import (
     interruptible,
     reading,
 )
+from servocell.client.aio.teleop import Teleop
 from servocell.client.axes import Axes, Axis, PerAxis, Selection, Vector
 from servocell.client.cartesian.kinematics import Kinematics
 from servocell.client.cartesian.pose import ZERO, Frame, Pose
@@ -208,3 +209,19 @@ class Robot(Twin[robot.Robot], AsyncClosing):
         owner = self.blocking
         make = functools.partial(owner.commissioning_jog, axis, lifetime)
         return Opening(lambda: interrupt(lambda: CommissioningJog(make(), owner)))
+
+    def teleop(
+        self,
+        axes: Selection = None,
+        *,
+        paths: Sequence[str | None] | None = None,
+        shared_memory: bool = True,
+        timestamps: bool = False,
+    ) -> Opening[Teleop]:
+        def make() -> Teleop:
+            owner = self.blocking
+            return Teleop(
+                owner.teleop(axes, paths=paths, shared_memory=shared_memory, timestamps=timestamps)
+            )
+
+        return Opening(lambda: finish(make, lambda opened: opened.blocking.close()))
