@@ -145,6 +145,10 @@ def jog(reason: JogReason, axis: str = "") -> str:
     return _about(axis, _JOG_REASONS[reason])
 
 
+def recovery(kind: Recovery) -> str:
+    return _RECOVERIES[kind]
+
+
 def home_abort(code: int, axis: str = "") -> str:
     why = _HOME_ABORTS.get(code, f"the drive refused a step with SDO abort code 0x{code:08X}")
     return _about(axis, f"Home failed: {why}")

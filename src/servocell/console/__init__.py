@@ -1,0 +1,1 @@
+"""The browser console: an SDK client that serves one page, on loopback only."""

@@ -1,0 +1,93 @@
+// Control, Home, power and speed, and a line that says what to do next.
+
+import { chooses, commands } from "./controls.js";
+import { $, allow, write } from "./dom.js";
+import { send } from "./link.js";
+import { faulted, free, inControl, known, on, online, state } from "./state.js";
+import { rough } from "./units.js";
+
+const IDLE_WARNING_S = 30;
+const ACTIVITIES = {
+  home: "Homing…",
+  poweron: "Powering on…",
+  poweroff: "Powering off…",
+  reset: "Resetting…",
+  release: "Halting, and giving control back…",
+  approach: "Moving to the program's first point…",
+};
+const TABS = {
+  joint: "Hold − or + to move. Keys: ↑ ↓ choose an axis, ← → move it.",
+  step: "Each press of − or + moves one step.",
+  tool: "Hold − or + to move the tool.",
+  program: "",
+};
+
+commands($("control"), () => [state.pendant ? "release" : "take"]);
+commands($("home"), () => ["home"]);
+commands($("switch"), () => [state.overview.power === "off" ? "poweron" : "poweroff"]);
+commands($("rezero-yes"), () => ["home", { rezero: state.pendant.rezero }]);
+commands($("rezero-no"), () => ["dismiss"]);
+chooses($("tabs"), "tab");
+
+let slidAt = -Infinity;
+$("speed").oninput = ({ target }) => {
+  slidAt = performance.now();
+  send("speed", { fraction: target.value / 100 });
+};
+
+on("tab cell", ({ tab }) => {
+  $("pendant").dataset.showing = tab;
+  for (const part of document.querySelectorAll("[data-tab]")) part.hidden = part.dataset.tab !== tab;
+});
+
+on("outage problem overview pendant tab program si axis", ({ cell, overview, pendant }) => {
+  if (!known()) return;
+  const off = overview.power === "off";
+  const sound = free() && !faulted();
+  step($("control"), pendant ? "Release control" : "Take control", Boolean(pendant),
+    online() && (pendant || overview.owner === null));
+  step($("home"), overview.homed ? "Homed" : "Home", overview.homed, sound && off && !overview.homed);
+  step($("switch"), off ? "Power on" : "Power off", !off, off ? sound && overview.homed : free());
+
+  $("speed").disabled = !inControl();
+  if (pendant && performance.now() - slidAt > 1000) $("speed").value = pendant.speed * 100;
+  write($("speed-shown"), pendant ? `${Math.round(pendant.speed * 100)} %` : "–");
+
+  const doubtful = cell.axes.filter((axis) => pendant?.rezero.includes(axis.name));
+  $("rezero").hidden = !doubtful.length;
+  write($("rezero-axes"), doubtful.map((a) => `${a.name} at ${rough(a.home_position, a.unit)}`).join(", "));
+  write($("hint"), ...hint(state));
+});
+
+function step(button, label, done, possible) {
+  write(button, label);
+  allow(button, Boolean(possible));
+  button.classList.toggle("done", done);
+  button.classList.toggle("next", Boolean(possible) && !done);
+}
+
+function hint({ cell, overview, pendant, tab, program, axis }) {
+  if (!online()) return [""];
+  if (!pendant) {
+    if (overview.owner === null) return ["Take control to move the robot."];
+    return [`“${overview.owner}” has control. This page can only watch.`, "caution"];
+  }
+  if (pendant.idle_left_s <= IDLE_WARNING_S) {
+    return [`Control is given back in ${pendant.idle_left_s} s unless you use it.`, "caution"];
+  }
+  if (pendant.remark) return [`${pendant.remark}.`, "caution"];
+  if (ACTIVITIES[pendant.activity]) return [ACTIVITIES[pendant.activity]];
+  if (faulted()) return ["Remove the cause of the fault, then reset it.", "bad"];
+  if (tab === "commissioning") {
+    if (overview.power !== "off" && !pendant.activity) return ["Power off first: this jog powers one axis itself."];
+    const { name, unit, commissioning_velocity: speed, commissioning_distance: reach } = cell.axes[axis];
+    const bounds = `${name} moves at ${rough(speed, unit)}/s, up to ${rough(reach, unit)} a press.`;
+    return overview.homed ? [bounds] : [`${bounds} No travel limit applies without Home.`, "caution"];
+  }
+  if (!overview.homed) return ["Home is needed. Commission brings an axis to its mark."];
+  if (overview.power === "off") return ["Power on to move the robot."];
+  if (tab === "program" && program && !pendant.activity) {
+    return [overview.at_start ? "Ready to run." : "The robot is not at the program's first point."];
+  }
+  return [TABS[tab]];
+}
