@@ -35,6 +35,7 @@ _COMMANDS = {
         ("recover", "motion:recover", "Reset the latched faults."),
     ),
     "Observe": (
+        ("console", "console:console", "Watch and drive the cell from a browser."),
         ("status", "status:status", "Show what the cell and each axis are doing."),
         ("describe", "observe:describe", "Show the machine: axes, limits and digests."),
         ("events", "observe:events", "List or follow the event log."),

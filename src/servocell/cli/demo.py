@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,22 +15,27 @@ from servocell.cli.motion import jog_for
 from servocell.cli.output import say, warn
 from servocell.cli.progress import POLL_S, step
 from servocell.cli.serve import load_machine
-from servocell.cli.supervisor import launch
+from servocell.cli.supervisor import Daemons, launch
 from servocell.client.axes import Vector
 from servocell.client.cell import connect
 from servocell.client.robot import Robot
 from servocell.contract.wire import MAX_LEASE_MS
 
 _SWING_S = 2.0
+_BROWSER_START_S = 3.0
 _JOG_S = 0.7
 _HALT_AT = 0.3  # of the move
 
 
-def demo(*, config: Path | None = None, profiles: Path | None = None) -> None:
+def demo(
+    *, console: bool = False, config: Path | None = None, profiles: Path | None = None
+) -> None:
     """Start a simulated cell of its own, put it through its paces, and show how well it did.
 
     Parameters
     ----------
+    console
+        Show it in the browser console, and leave the cell to you until Ctrl-C.
     config
         A machine file to simulate. Without one, the built-in nine-axis cell runs.
     profiles
@@ -52,7 +58,10 @@ def demo(*, config: Path | None = None, profiles: Path | None = None) -> None:
                     news.pass_on()
                     time.sleep(POLL_S)
                 starting.outcome = "rt-core and rt-control are running"
-            _tour(daemons.socket)
+            if console:
+                _tour_on_show(daemons)
+            else:
+                _tour(daemons.socket)
         except Exception:
             news.pass_on()
             daemons.check_alive()
@@ -72,6 +81,16 @@ class _Relay:
         if fresh := os.pread(self._log.fileno(), 1 << 16, self._offset):
             self._offset += len(fresh)
             warn(fresh.decode(errors="replace").rstrip())
+
+
+def _tour_on_show(daemons: Daemons) -> None:
+    with daemons.console():
+        time.sleep(_BROWSER_START_S)
+        _tour(daemons.socket)
+        say()
+        say("The cell is yours: take control in the console. Press Ctrl-C to end.")
+        with suppress(KeyboardInterrupt):
+            daemons.watch()
 
 
 def _tour(socket: Path) -> None:

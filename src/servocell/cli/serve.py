@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -22,6 +22,7 @@ def up(
     *control_flags: Flag,
     config: Path | None = None,
     socket: Path | None = None,
+    console: bool = False,
     interface: str | None = None,
     without_realtime: Annotated[bool, Parameter(negative=())] = False,
     backend: str | None = None,
@@ -39,6 +40,8 @@ def up(
         A machine file. Without one, the built-in nine-axis cell runs.
     socket
         Where to serve the API. The default is where rtctl and the SDK look first.
+    console
+        Also serve the browser console, and open it.
     interface
         The network interface of a live machine's drives, if its file names none.
     without_realtime
@@ -94,7 +97,8 @@ def up(
                 say(f"          {' '.join(listener.jog_flags())}")
                 say("          'rtctl linkcheck' proposes these three values for your link.")
             say("Press Ctrl-C to stop it.")
-        daemons.watch()
+        with daemons.console() if console else nullcontext():
+            daemons.watch()
 
 
 def run(*core_flags: Flag, config: Path, backend: str) -> NoReturn:

@@ -18,6 +18,7 @@ from typing import IO
 
 from servocell.cli import interrupts
 from servocell.cli.failure import Exit, Failure
+from servocell.cli.output import warn
 from servocell.config.artefact import write_artefact
 from servocell.config.compiler import Compilation
 from servocell.ipc.ownership import MAX_PATH_BYTES, SocketTaken, owned_socket
@@ -40,6 +41,7 @@ class Daemons:
     def __init__(self, folder: Path, api_socket: Path) -> None:
         self.folder = folder
         self.socket = api_socket
+        self._console: subprocess.Popen[bytes] | None = None
 
     def start_control(self, spawn: Callable[[], subprocess.Popen[bytes]]) -> None:
         self._spawn_control, self._waiting_since = spawn, time.monotonic()
@@ -60,10 +62,19 @@ class Daemons:
         while not self.serving():
             time.sleep(_POLL_S)
 
+    @contextmanager
+    def console(self) -> Iterator[None]:
+        """Run `rtctl console` beside them. The cell goes on if that ends."""
+        with child("servocell.cli.main", ["console", f"--socket={self.socket}"]) as self._console:
+            yield
+
     def watch(self) -> None:
         """Block until a daemon dies, then raise the Failure that says which."""
         while True:
             self.check_alive()
+            if self._console and (status := self._console.poll()) is not None:
+                warn(f"rtctl: the console {_ending(status)}; 'rtctl console' starts another")
+                self._console = None
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
 
     def check_alive(self) -> None:

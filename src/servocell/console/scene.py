@@ -13,6 +13,8 @@ import trimesh
 from numpy.typing import NDArray
 from trimesh import Trimesh, creation
 
+from servocell.config.documents import parse_xml
+from servocell.config.errors import Place
 from servocell.console.model import Sources
 
 MAX_TRIANGLES = 1_000_000
@@ -54,10 +56,14 @@ class Scene(msgspec.Struct):
 
 def build(sources: Sources) -> Scene:
     """A link is drawn from its visuals, else its collision shapes, else as rods to its joints."""
-    robot = parse_xml(sources.urdf)
+    robot = parse_xml(sources.urdf, Place("robot.urdf"))
     links = list(_tree(robot, sources.axes))
     elements = {element.get("name"): element for element in robot.iterfind("link")}
-    colours = {material.get("name"): _colour(material) for material in robot.iter("material") if _colour(material)}
+    colours = {
+        material.get("name"): _colour(material)
+        for material in robot.iter("material")
+        if _colour(material)
+    }
     room, lacking = MAX_TRIANGLES, 0
     radius = 0.03 * max(0.2, sum(math.hypot(*link.origin[12:15]) for link in links))
     for index, link in enumerate(links):
@@ -84,7 +90,10 @@ def _tree(robot: Element, axes: list[str | None]) -> Iterator[Link]:
     """Parents come first. A joint that would close a loop is left out."""
     joints = robot.findall("joint")
     children = {_end(joint, "child") for joint in joints}
-    named = [*(link.get("name", "") for link in robot.iterfind("link")), *(_end(j, "parent") for j in joints)]
+    named = [
+        *(link.get("name", "") for link in robot.iterfind("link")),
+        *(_end(j, "parent") for j in joints),
+    ]
     order = [name for name in dict.fromkeys(named) if name not in children]
     yield from (Link(name, None, np.eye(4).ravel().tolist(), None) for name in order)
     for parent, name in enumerate(order):  # It grows as we go.
@@ -102,7 +111,10 @@ def _drive(joint: Element, axes: list[str | None]) -> Drive | None:
     leader = _attribute(joint, "mimic", "joint", joint.get("name", ""))
     if leader not in axes or joint.get("type") not in _MOVING:
         return None
-    [factor], [offset] = _numbers(joint, "mimic", "multiplier", "1"), _numbers(joint, "mimic", "offset", "0")
+    [factor], [offset] = (
+        _numbers(joint, "mimic", "multiplier", "1"),
+        _numbers(joint, "mimic", "offset", "0"),
+    )
     direction = trimesh.unitize(_numbers(joint, "axis", "xyz", "1 0 0")).tolist()
     return Drive(axes.index(leader), factor, offset, _MOVING[joint.attrib["type"]], direction)
 
@@ -115,7 +127,9 @@ def _parts(
     try:
         for element in elements:
             material = element.find("material")
-            colour = None if material is None else _colour(material) or colours.get(material.get("name"))
+            colour = (
+                None if material is None else _colour(material) or colours.get(material.get("name"))
+            )
             for mesh in _geometry(element, meshes):
                 parts.append((mesh.apply_transform(_origin(element)), _own_colour(mesh) or colour))
     except Exception:  # Each mesh format's parser has errors of its own.
@@ -137,16 +151,20 @@ def _geometry(element: Element, meshes: dict[str, bytes]) -> list[Trimesh]:
     kind = PurePosixPath(name).suffix[1:].lower()
     loaded = trimesh.load_scene(io.BytesIO(meshes[name]), kind, process=False)
     # Only COLLADA states its unit.
-    metres = trimesh.units.unit_conversion(loaded.units, "meters") if kind == "dae" and loaded.units else 1
+    metres = (
+        trimesh.units.unit_conversion(loaded.units, "meters")
+        if kind == "dae" and loaded.units
+        else 1
+    )
     scale = np.multiply(_numbers(shape, ".", "scale", "1"), metres) * np.ones(3)
     parts = [part for part in loaded.dump() if isinstance(part, Trimesh) and len(part.faces)]
-    return [part.apply_scale(scale) for part in parts]
+    return [part.apply_transform(np.diag([*scale, 1])) for part in parts]
 
 
 def _rods(links: list[Link], index: int, radius: float) -> list[tuple[Trimesh, Colour | None]]:
     ends = [link.origin[12:15] for link in links if link.parent == index]
     rods = [
-        creation.cylinder(0.7 * radius, segment=[[0, 0, 0], end], sections=_SECTIONS)
+        creation.cylinder(0.7 * radius, segment=np.array([[0, 0, 0], end]), sections=_SECTIONS)
         for end in ends
         if math.hypot(*end) > 1e-6
     ]
@@ -171,7 +189,9 @@ def _own_colour(mesh: Trimesh) -> Colour | None:
 
 def _origin(element: Element) -> Matrix:
     turn, shift = (_numbers(element, "origin", key, "0 0 0") for key in ("rpy", "xyz"))
-    return trimesh.transformations.compose_matrix(angles=turn, translate=shift)
+    matrix = trimesh.transformations.euler_matrix(*turn)  # type: ignore[no-untyped-call]
+    matrix[:3, 3] = shift
+    return np.asarray(matrix)
 
 
 def _attribute(element: Element, path: str, key: str, default: str) -> str:

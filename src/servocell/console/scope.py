@@ -5,7 +5,7 @@ from collections import deque
 import msgspec
 import numpy as np
 
-from servocell.client.signals import Signals, thin
+from servocell.contract.signals import Signals, thin
 
 _STRETCH_NS = 20_000_000  # Each gives its lowest and its highest sample.
 _HEALTH_S = 10
@@ -23,13 +23,12 @@ class Traces(msgspec.Struct):
 
 
 class Health(msgspec.Struct):
-    """Of the last 10 s, except that `late` is of all `cycles` seen."""
+    """Of the last 10 s, except that `late` counts all cycles that were seen."""
 
     work_ns: float
     worst_work_ns: int
     worst_lateness_ns: int
     late: int
-    cycles: int
 
 
 def traces(signals: Signals, follows: bool) -> Traces:
@@ -46,7 +45,7 @@ class HealthMeter:
     def __init__(self, cycle_ns: int) -> None:
         self._cycle_ns = cycle_ns
         self._recent: deque[tuple[int, float, int, int]] = deque()
-        self._late = self._cycles = 0
+        self._late = 0
 
     def add(self, signals: Signals) -> Health:
         now_ns, work, lateness = int(signals.time_ns[-1]), signals.work_ns, signals.lateness_ns
@@ -54,6 +53,5 @@ class HealthMeter:
         while self._recent[0][0] < now_ns - _HEALTH_S * 10**9:
             self._recent.popleft()
         self._late += int((lateness >= self._cycle_ns).sum())
-        self._cycles += len(signals)
         _, typical, worst, latest = zip(*self._recent, strict=True)
-        return Health(float(np.median(typical)), max(worst), max(latest), self._late, self._cycles)
+        return Health(float(np.median(typical)), max(worst), max(latest), self._late)

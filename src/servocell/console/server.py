@@ -28,7 +28,12 @@ from servocell.contract.rdt import MAX_FILE_BYTES, RdtError
 MAX_PAGES = 16
 _PAGE = Path(__file__).with_name("page")
 # Python would take these from the host's tables, which on Windows can be wrong.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _MAX_NAME_LENGTH = 200
 
 

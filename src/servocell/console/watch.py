@@ -11,11 +11,11 @@ from servocell import aio
 from servocell.client.aio.calls import abandon
 from servocell.client.axes import Axes
 from servocell.client.errors import Error
-from servocell.client.signals import Signals
 from servocell.console import history, scope
 from servocell.console.identity import Identity
 from servocell.console.overview import Overview, overview
 from servocell.console.program import Program
+from servocell.contract.signals import Signals
 from servocell.contract.wire import Diagnostics, ProcessStatus
 
 T = TypeVar("T")
@@ -128,7 +128,7 @@ class Watch:
             follows = 0 < cursor > self._cycle - _MAX_BACKLOG_CYCLES
             batch = await self._cell.telemetry(cursor if follows else max(0, self._cycle - 1))
             if len(batch.records):
-                cursor, signals = batch.last_sequence, Signals.of(batch.records, axes)
+                cursor, signals = batch.last_sequence, Signals.of(batch.records, axes.scale)
                 self.traces.extend([scope.traces(signals, follows and not batch.dropped)])
                 self.health = meter.add(signals)
 

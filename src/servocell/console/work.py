@@ -66,7 +66,7 @@ class Worker:
                 case said.Approach():
                     await self._approach(program)
                 case said.Run():
-                    await self.set_speed(self.speed)
+                    await self._prime()
                     await self.robot.run(program.rdt)
         finally:
             self.paused, self.remark = False, ""
@@ -116,5 +116,10 @@ class Worker:
         await self._move(program.start(self._identity.described))
 
     async def _move(self, position: PerAxis) -> None:
-        await self.set_speed(self.speed)
+        await self._prime()
         await self.robot.move_to(position, MANUAL_SPEED)
+
+    async def _prime(self) -> None:
+        """A Pause that came just after the last move's end would hold the next one."""
+        await self.set_speed(self.speed)
+        await self.resume()

@@ -5,6 +5,9 @@ import { $, capital, make } from "./dom.js";
 const SHOWN_MS = 12000;
 const MOST = 3;
 
+// They are about the last thing that was pressed.
+addEventListener("pointerdown", ({ target }) => target.closest?.("button") && $("notices").replaceChildren(), true);
+
 export function notify(text) {
   const shown = $("notices");
   const notice = make("p", "", text.includes(": ") ? text : capital(text));

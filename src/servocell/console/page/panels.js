@@ -45,7 +45,7 @@ function lamp({ name, on }) {
 
 on("overview health", ({ cell, overview, health }) => {
   if (!known()) return;
-  write($("cycle"), `${duration(cell.cycle_ns)} · bus ${overview.bus.replaceAll("_", " ")}`);
+  write($("cycle"), `${duration(cell.cycle_ns)} · bus ${overview.bus.replaceAll("_", "-").toUpperCase()}`);
   const count = (number) => [number.toLocaleString("en"), number ? "caution" : ""];
   const figures = [
     ["Work, median", health ? duration(health.work_ns) : "–"],

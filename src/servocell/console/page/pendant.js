@@ -19,7 +19,7 @@ const TABS = {
   joint: "Hold − or + to move. Keys: ↑ ↓ choose an axis, ← → move it.",
   step: "Each press of − or + moves one step.",
   tool: "Hold − or + to move the tool.",
-  program: "",
+  program: "A program runs from its first point.",
 };
 
 commands($("control"), () => [state.pendant ? "release" : "take"]);
@@ -44,10 +44,12 @@ on("outage problem overview pendant tab program si axis", ({ cell, overview, pen
   if (!known()) return;
   const off = overview.power === "off";
   const sound = free() && !faulted();
-  step($("control"), pendant ? "Release control" : "Take control", Boolean(pendant),
-    online() && (pendant || overview.owner === null));
-  step($("home"), overview.homed ? "Homed" : "Home", overview.homed, sound && off && !overview.homed);
-  step($("switch"), off ? "Power on" : "Power off", !off, off ? sound && overview.homed : free());
+  const { homed, owner } = overview;
+  if (pendant) step("control", true, inControl(), "In control", "Release");
+  else step("control", false, online() && owner === null, "Take control");
+  step("home", homed, sound && off && !homed, homed ? "Homed" : "Home");
+  if (off) step("switch", false, sound && homed, "Power on");
+  else step("switch", true, free(), "Powered", "Switch off");
 
   $("speed").disabled = !inControl();
   if (pendant && performance.now() - slidAt > 1000) $("speed").value = pendant.speed * 100;
@@ -59,11 +61,13 @@ on("outage problem overview pendant tab program si axis", ({ cell, overview, pen
   write($("hint"), ...hint(state));
 });
 
-function step(button, label, done, possible) {
-  write(button, label);
-  allow(button, Boolean(possible));
+function step(id, done, possible, label, undo = "") {
+  const button = $(id);
+  write(button.firstChild, label);
+  write(button.lastChild, undo);
+  allow(button, possible);
   button.classList.toggle("done", done);
-  button.classList.toggle("next", Boolean(possible) && !done);
+  button.classList.toggle("next", possible && !done);
 }
 
 function hint({ cell, overview, pendant, tab, program, axis }) {
@@ -86,6 +90,8 @@ function hint({ cell, overview, pendant, tab, program, axis }) {
   }
   if (!overview.homed) return ["Home is needed. Commission brings an axis to its mark."];
   if (overview.power === "off") return ["Power on to move the robot."];
+  if (overview.motion === "paused") return ["Paused on the path, with power.", "caution"];
+  if (pendant.activity === "run") return ["The program is running."];
   if (tab === "program" && program && !pendant.activity) {
     return [overview.at_start ? "Ready to run." : "The robot is not at the program's first point."];
   }

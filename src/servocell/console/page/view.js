@@ -79,7 +79,7 @@ function framing(frames) {
     }
   });
   const size = Math.max(0.1, Math.hypot(...high.map((part, k) => part - low[k])));
-  return { centre: high.map((part, k) => (part + low[k]) / 2), size, distance: 2 * size, yaw: -28, pitch: 20 };
+  return { centre: high.map((part, k) => (part + low[k]) / 2), size, distance: 1.9 * size, yaw: -28, pitch: 20 };
 }
 
 function draw() {
