@@ -8,7 +8,7 @@ from servocell.client.axes import Axes, Vector
 from servocell.client.trajectory import Trajectory, check_travel
 
 MIN_SPEED = 1e-4
-JERK_TIME_S = 0.05  # from no acceleration to the most, since Describe has no jerk limit
+JERK_TIME_S = 0.05  # from no acceleration to the most, for an axis with no jerk limit
 _HEADROOM = 0.999  # the core refuses a plan that rounding takes past a limit
 _MIN_KNOT_GAP_NS = 10_000  # over less, rounding in the positions would show as velocity
 _MIN_DISTANCE = 1e-9
@@ -28,11 +28,12 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
     if distance < _MIN_DISTANCE:
         return Trajectory(np.array([0, 1_000_000]), ends, np.zeros_like(ends), mask)
     direction = (target - start) / distance
-    time_ns, travelled, velocity = _profile(
-        distance,
-        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_velocity)),
-        _HEADROOM * speed / float(np.max(np.abs(direction) / axes.max_acceleration)),
-    )
+    jerk = np.where(np.isfinite(axes.max_jerk), axes.max_jerk, axes.max_acceleration / JERK_TIME_S)
+    along_the_line = [
+        _HEADROOM * speed / float(np.max(np.abs(direction) / limit))
+        for limit in (axes.max_velocity, axes.max_acceleration, jerk)
+    ]
+    time_ns, travelled, velocity = _profile(distance, *along_the_line)
     positions = np.clip(start + np.outer(travelled, direction), ends.min(0), ends.max(0))
     positions[-1] = target
     # An axis that rounding has brought to its target must not point on, past a limit there.
@@ -41,7 +42,7 @@ def plan_move(axes: Axes, start: Vector, target: Vector, mask: int, speed: float
 
 
 def _profile(
-    distance: float, max_velocity: float, max_acceleration: float
+    distance: float, max_velocity: float, max_acceleration: float, max_jerk: float
 ) -> tuple[list[int], list[float], list[float]]:
     """Time, distance and velocity along the line, at each boundary between phases."""
     import ruckig
@@ -51,7 +52,7 @@ def _profile(
     wanted.target_position = [1.0]
     wanted.max_velocity = [max_velocity / distance]
     wanted.max_acceleration = [max_acceleration / distance]
-    wanted.max_jerk = [max_acceleration / distance / JERK_TIME_S]
+    wanted.max_jerk = [max_jerk / distance]
     curve = ruckig.Trajectory(1)
     ruckig.Ruckig(1).calculate(wanted, curve)
 

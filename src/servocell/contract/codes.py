@@ -36,6 +36,7 @@ class Op(IntEnum):
     SET_SPEED = 0x1010
     PAUSE = 0x1011
     RESUME = 0x1012
+    BEGIN_STREAM = 0x1020
 
 
 class Result(IntEnum):

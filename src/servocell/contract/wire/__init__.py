@@ -75,6 +75,7 @@ from servocell.contract.wire.jog import (
     JOG_REASON_SLOTS,
     JogIngressObservation,
     JogIngressRefusal,
+    JogKind,
     JogObservation,
     LocalJogClock,
 )
@@ -172,6 +173,7 @@ __all__ = [
     "JogEvent",
     "JogIngressObservation",
     "JogIngressRefusal",
+    "JogKind",
     "JogObservation",
     "LatchedFault",
     "LocalJogClock",
