@@ -1,6 +1,14 @@
 """Velocity jog."""
 
+import time
+
+import numpy as np
+from numpy.typing import ArrayLike
+
 from servocell.client.axes import PerAxis, Vector
+from servocell.client.cartesian.pose import ZERO, Frame
+from servocell.client.cartesian.twist import Twist, resolve
+from servocell.client.errors import Refused
 from servocell.client.jog_run import Input
 from servocell.client.steering import Steering
 from servocell.contract.wire import JogKind
@@ -12,11 +20,13 @@ class Jog(Steering):
     """Use it in a `with` block, from one thread. Nothing is reserved until the first `set`."""
 
     _kind, _noun, _default_lifetime_s = JogKind.VELOCITY, "jog", DEFAULT_LIFETIME_S
+    _share = 1.0  # what was sent of the last input, if that was a twist
+    _twisted_s = 0.0  # when the last twist was captured
 
     @property
     def scale(self) -> float:
         """The share of the velocity that the limits allowed, when the cell was last asked."""
-        return self._run.scale if self._run else 1.0
+        return self._share * (self._run.scale if self._run else 1.0)
 
     def set(
         self, velocity: PerAxis, lifetime: float | None = None, *, captured: float | None = None
@@ -29,8 +39,37 @@ class Jog(Steering):
         and a later call raises that instead of sending. The lifetime counts from now, or from
         `captured`, a reading of `time.perf_counter`.
         """
-        wanted = Input(self._vector(velocity))
+        wanted, self._share = Input(self._vector(velocity)), 1.0
         return self._send(lambda _: wanted, lifetime, captured)
+
+    def set_twist(
+        self,
+        linear: ArrayLike = ZERO,
+        angular: ArrayLike = ZERO,
+        frame: Frame = "base",
+        lifetime: float | None = None,
+        *,
+        captured: float | None = None,
+    ) -> bool:
+        """As `set`, for the tool: `linear` in m/s and `angular` in rad/s, along the frame's axes.
+
+        It slows ahead of a singularity or a limit, and keeps its direction. Each call asks the
+        cell where the axes are.
+        """
+        session, moment = self._session, time.perf_counter() if captured is None else captured
+        lifetime_s = (self._lifetime_ns if lifetime is None else self._checked(lifetime)) / 1e9
+        kinematics, twist = session.kinematics, Twist(linear, angular, frame)
+        interval_s, self._twisted_s = moment - self._twisted_s, moment
+        position = session.glance().target
+        try:
+            velocity, share = resolve(kinematics, position, twist, lifetime_s, interval_s)
+        except Refused:
+            if self._run:  # The input before must not run on.
+                self.set(np.zeros_like(position))
+            raise
+        sent = self.set(velocity, lifetime, captured=moment)
+        self._share = share
+        return sent
 
     def _vector(self, velocity: PerAxis) -> Vector:
         vector, _ = self._session.axes.spread(velocity, "velocity")
