@@ -40,8 +40,8 @@ class Console(NamedTuple):
 def console_on(**access):
     """Its times are such that no stall of the host ends anything."""
     settings = Settings(LIFETIME_S, 600, LEASE_MS, command_age_s=60, silence_s=60)
-    with servocell.connect(**access, timeout=60) as cell, serve(cell, settings) as url:
-        yield Console(url, settings)
+    with servocell.connect(**access, timeout=60) as cell, serve(cell, settings) as serving:
+        yield Console(serving.url, settings)
 
 
 def shows(page, **texts):

@@ -245,6 +245,22 @@ def test_a_step_moves_by_its_size(page, cell):
     eventually(lambda: np.allclose(cell.position, expected, atol=1e-4))
 
 
+def test_the_tool_is_jogged_along_the_base_or_told_why_not(page, cell):
+    power_on(page)
+    open_tab(page, "Cartesian")
+    expect(page.get_by_label("Tool Rz plus")).to_be_disabled()
+    press(page, "Tool X plus")
+    shows(page, notices="cannot move the tool that way")
+    page.mouse.up()
+    start = cell.position
+    press(page, "Tool Z minus")
+    wait_until_moving(cell, axis=1)
+    page.mouse.up()
+    wait_until_idle(cell)
+    assert cell.position[1] < start[1] and cell.position[0] == pytest.approx(start[0], abs=1e-4)
+    shows(page, directions=f"{1000 * (0.5 + cell.status().axes[1].logical_target):.2f}"[:-2])
+
+
 def test_a_program_is_loaded_approached_slowed_paused_halted_and_stopped(page, cell):
     power_on(page)
     open_tab(page, "Program")

@@ -46,7 +46,9 @@ def test_collada_is_read_in_its_own_unit():
 @pytest.mark.parametrize("meshes", [{}, {"v.dae": b"<broken"}, {"v.dae": b""}])
 def test_a_link_falls_back_on_its_collision_shape_and_then_on_rods(meshes):
     link = mesh("visual", "v.dae") + mesh("collision", "c.stl")
-    built = scene.build(Sources(urdf(link), ["j"], meshes | {"c.stl": CUBE.export(file_type="stl")}))
+    built = scene.build(
+        Sources(urdf(link), ["j"], meshes | {"c.stl": CUBE.export(file_type="stl")})
+    )
     assert corners(built.links[0]).min() == -1 and built.note == ""
     built = scene.build(Sources(urdf(link), ["j"], meshes))
     assert corners(built.links[0])[:, 2].max() == pytest.approx(1)

@@ -35,9 +35,9 @@ class Page:
         self.link.send(json.dumps({"type": kind, "stamp": self.stamp, **fields}))
 
     def until(self, condition):
-        give_up = time.monotonic() + PATIENCE_S
+        give_up = time.monotonic() + PATIENCE_S / 4
         while not condition():
-            assert time.monotonic() < give_up
+            assert time.monotonic() < give_up, self.notices
             frame = json.loads(self.link.recv(PATIENCE_S))
             self.stamp = frame["stamp"]
             self.state |= frame["changes"]
@@ -50,7 +50,8 @@ class Page:
 
     def power_on(self):
         self.do("take", lambda: self.state["pendant"])
-        self.do("home", lambda: self.state["overview"]["homed"])
+        if not self.state["overview"]["homed"]:
+            self.do("home", lambda: self.state["overview"]["homed"])
         self.do("poweron", lambda: self.state["overview"]["power"] == "on")
 
 

@@ -1,7 +1,7 @@
 """The browser console's command."""
 
 import os
-import time
+from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from typing import Annotated
 
@@ -43,7 +43,7 @@ def console(
     with link.cell() as cell, ExitStack() as stack:
         cell.describe()  # A wrong address is better told here than on a page.
         try:
-            url = stack.enter_context(serve(cell, settings, port))
+            url, ended = stack.enter_context(serve(cell, settings, port))
         except OSError as error:
             raise Failure(f"--port {port}: {os.strerror(error.errno or 0)}") from None
         if link.json:
@@ -54,5 +54,5 @@ def console(
         if not no_browser and has_browser():
             stack.enter_context(opened(url))
         with suppress(KeyboardInterrupt):
-            while True:
-                time.sleep(3600)
+            while not wait([ended], timeout=1).done:  # Windows delivers no Ctrl-C to a long wait.
+                pass

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import msgspec
 
 from servocell.client.api import SIMULATION
+from servocell.client.cartesian.kinematics import Kinematics
 from servocell.client.cell import Cell
+from servocell.client.errors import Refused
 from servocell.contract.wire import Description, ExtDescription
 
 
@@ -19,6 +21,11 @@ class AxisCard(msgspec.Struct):
     commissioning_distance: float
 
 
+class ToolCard(msgspec.Struct):
+    link: str
+    turns: bool  # With fewer than six axes, only its position is jogged.
+
+
 class CellCard(msgspec.Struct):
     name: str
     address: str
@@ -28,12 +35,14 @@ class CellCard(msgspec.Struct):
     configuration: str
     cycle_ns: int
     has_model: bool
+    tool: ToolCard | str  # or why there is none
     axes: list[AxisCard]
 
 
 class Identity(NamedTuple):
     described: Description
     more: ExtDescription
+    kinematics: Kinematics | None
     card: CellCard
 
     @classmethod
@@ -51,6 +60,12 @@ class Identity(NamedTuple):
             )
             for axis, extra in zip(described.axes, more.axes, strict=True)
         ]
+        tool: ToolCard | str
+        try:
+            kinematics = cell.kinematics()
+            tool = ToolCard(kinematics.tool, kinematics.mask.bit_count() >= 6)
+        except (Refused, ValueError) as error:
+            kinematics, tool = None, error.explanation if isinstance(error, Refused) else str(error)
         card = CellCard(
             name=described.robot.model_id if described.robot else more.pair_id,
             address=str(cell.api.endpoint),
@@ -60,6 +75,7 @@ class Identity(NamedTuple):
             configuration=described.configuration_sha256,
             cycle_ns=described.cycle_ns,
             has_model=any(axis.urdf_joint for axis in more.axes),
+            tool=tool,
             axes=axes,
         )
-        return cls(described, more, card)
+        return cls(described, more, kinematics, card)

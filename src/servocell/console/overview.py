@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from servocell.client.cartesian.kinematics import Kinematics
+from servocell.console.identity import Identity
 from servocell.contract import explain, wire
 from servocell.contract.codes import Cause, Commissioning, DriveState, MotionMode, Recovery
 
@@ -34,6 +36,7 @@ class Overview(msgspec.Struct):
     motion: str
     homed: bool
     axes: list[AxisView]
+    tool: list[float] | None  # x, y, z, roll, pitch, yaw
     troubles: list[Trouble]
     inputs: list[Signal]
     outputs: list[Signal]
@@ -45,13 +48,13 @@ class Overview(msgspec.Struct):
 
 
 def overview(
-    described: wire.Description,
+    identity: Identity,
     now: wire.ProcessStatus,
     diagnostics: wire.Diagnostics,
     start: dict[str, float],
 ) -> Overview:
     core, io = now.core, now.core.io
-    axes = list(zip(described.axes, now.axes, diagnostics.axes, strict=True))
+    axes = list(zip(identity.described.axes, now.axes, diagnostics.axes, strict=True))
     return Overview(
         owner=diagnostics.owner.controller if diagnostics.owner else None,
         power="on" if core.armed else "enabled" if core.axis_enable_mask else "off",
@@ -61,6 +64,7 @@ def overview(
             AxisView(s.logical_position, s.logical_valid, d.drive_state, s.readiness, d.explanation)
             for _, s, d in axes
         ],
+        tool=_tool(identity.kinematics, now),
         troubles=list(_troubles(now, diagnostics)),
         inputs=[Signal(one.name, one.value if one.valid else None) for one in io.inputs],
         outputs=[Signal(one.name, one.commanded if one.valid else None) for one in io.outputs],
@@ -75,6 +79,15 @@ def overview(
             if axis.id in start
         ),
     )
+
+
+def _tool(kinematics: Kinematics | None, now: wire.ProcessStatus) -> list[float] | None:
+    if not kinematics:
+        return None
+    if not all(now.axes[i].logical_valid for i in kinematics.axes.indices(kinematics.mask)):
+        return None
+    pose = kinematics.pose([axis.logical_position for axis in now.axes])
+    return [*pose.position.tolist(), *pose.rpy.tolist()]
 
 
 def _motion(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> str:

@@ -13,9 +13,8 @@ import trimesh
 from numpy.typing import NDArray
 from trimesh import Trimesh, creation
 
-from servocell.config.documents import parse_xml
-from servocell.config.errors import Place
 from servocell.console.model import Sources
+from servocell.contract.markup import parse_markup
 
 MAX_TRIANGLES = 1_000_000
 _SECTIONS = 48
@@ -56,7 +55,7 @@ class Scene(msgspec.Struct):
 
 def build(sources: Sources) -> Scene:
     """A link is drawn from its visuals, else its collision shapes, else as rods to its joints."""
-    robot = parse_xml(sources.urdf, Place("robot.urdf"))
+    robot = parse_markup(sources.urdf)
     links = list(_tree(robot, sources.axes))
     elements = {element.get("name"): element for element in robot.iterfind("link")}
     colours = {

@@ -3,11 +3,11 @@
 import asyncio
 import secrets
 import socket
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import WSCloseCode, web
@@ -37,24 +37,25 @@ _TYPES = {
 _MAX_NAME_LENGTH = 200
 
 
+class Serving(NamedTuple):
+    url: str
+    ended: Future[None]  # early only if the server fails
+
+
 @contextmanager
-def serve(cell: Cell, settings: Settings, port: int = 0) -> Iterator[str]:
-    """Serve from a thread, and give the page's address. Leaving halts, and gives control back."""
-    token = secrets.token_urlsafe(32)
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        ending: Future[None] = Future()
+def serve(cell: Cell, settings: Settings, port: int = 0) -> Iterator[Serving]:
+    """Serve from a thread. Leaving the block halts, and gives control back."""
+    token, ending = secrets.token_urlsafe(32), Future[None]()
+    ending.set_running_or_notify_cancel()
+    console = _Console(aio.Cell(cell), settings)
+    with socket.create_server(("127.0.0.1", port)) as listener, ThreadPoolExecutor(1) as thread:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/#{token}"
-
-        async def run() -> None:
-            await _Console(aio.Cell(cell), settings).run(listener, token, ending)
-
-        thread = threading.Thread(target=asyncio.run, args=[run()], name="console", daemon=True)
-        thread.start()
+        ended = thread.submit(asyncio.run, console.run(listener, token, ending))
         try:
-            yield url
+            yield Serving(url, ended)
         finally:
             ending.set_result(None)
-            thread.join()
+            ended.result()
 
 
 class _Console:

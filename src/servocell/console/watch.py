@@ -63,7 +63,7 @@ class Watch:
     @property
     def problem(self) -> str:
         """Why the overview must not be believed, if so."""
-        stale = time.monotonic() - self._seen_s > _STALE_S
+        stale = self.overview and time.monotonic() - self._seen_s > _STALE_S
         return self._problem or ("The cell has stopped answering." if stale else "")
 
     async def run(self) -> None:
@@ -78,14 +78,11 @@ class Watch:
 
     async def _follow(self) -> None:
         """Until no page is left, or a daemon has been replaced."""
-        if not self._problem:
-            self._seen_s = time.monotonic()
         status, diagnostics = await abandon(self._look)
-        identity = await abandon(lambda: Identity.of(self._cell.blocking))
-        if self._incarnations != _incarnations(status):
+        if not self.identity or self._incarnations != _incarnations(status):
+            self.identity = await abandon(lambda: Identity.of(self._cell.blocking))
             self._incarnations, self._event_cursor = _incarnations(status), 0
-        self.identity = identity
-        self._show(identity, status, diagnostics)
+        self._show(identity := self.identity, status, diagnostics)
         async with asyncio.TaskGroup() as group:
             others = [
                 group.create_task(self._follow_events(identity)),
@@ -105,7 +102,7 @@ class Watch:
 
     def _show(self, identity: Identity, status: ProcessStatus, diagnostics: Diagnostics) -> None:
         start = self.program.start(identity.described) if self.program else {}
-        self.overview = overview(identity.described, status, diagnostics, start)
+        self.overview = overview(identity, status, diagnostics, start)
         self._unix_offset_s = time.time() - status.time_ns / 1e9
         if status.core.io.cycle != self._cycle:  # rt-control also answers for a core that hangs
             self._cycle, self._seen_s, self._problem = status.core.io.cycle, time.monotonic(), ""
@@ -118,7 +115,8 @@ class Watch:
             await asyncio.sleep(_SLOW_S)
 
     async def _follow_telemetry(self, identity: Identity) -> None:
-        axes, meter = Axes(identity.described.axes), scope.HealthMeter(identity.described.cycle_ns)
+        scale = Axes(identity.described.axes, identity.more.axes).scale
+        meter = scope.HealthMeter(identity.described.cycle_ns)
         cursor = 0
         while True:
             await asyncio.sleep(_SLOW_S)
@@ -128,7 +126,7 @@ class Watch:
             follows = 0 < cursor > self._cycle - _MAX_BACKLOG_CYCLES
             batch = await self._cell.telemetry(cursor if follows else max(0, self._cycle - 1))
             if len(batch.records):
-                cursor, signals = batch.last_sequence, Signals.of(batch.records, axes.scale)
+                cursor, signals = batch.last_sequence, Signals.of(batch.records, scale)
                 self.traces.extend([scope.traces(signals, follows and not batch.dropped)])
                 self.health = meter.add(signals)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import numpy as np
+
 from servocell import aio
 from servocell.client.api import SIMULATION
 from servocell.client.axes import PerAxis
@@ -13,6 +15,7 @@ from servocell.console.identity import Identity
 from servocell.console.program import Program
 
 MANUAL_SPEED = 0.25  # of the limits, for a jog, a step or an approach at full override
+_TOOL_SPEEDS = 0.25, 0.5  # m/s and rad/s, likewise
 
 
 class Worker:
@@ -22,6 +25,7 @@ class Worker:
         self.paused = False
         self.remark = ""
         self.rezero: list[str] = []  # the axes whose new zero awaits the operator's word
+        self._has_tool = False
         self._cell = cell
         self._identity = identity
         self._in_order = asyncio.Lock()  # Calls run on threads, and could overtake each other.
@@ -104,7 +108,17 @@ class Worker:
                     moving, self.remark = True, ""
 
     async def _twist(self, press: said.Twist, hold: Hold) -> None:
-        raise NotImplementedError
+        if isinstance(tool := self._identity.card.tool, str):
+            raise ValueError(tool)
+        if not self._has_tool:
+            await self.robot.set_tool(position_only=not tool.turns)
+            self._has_tool = True
+        full = press.sign * np.diag(np.repeat(_TOOL_SPEEDS, 3))[press.direction]
+        async with self.robot.jog(lifetime=hold.lifetime_s) as jog:
+            async for stamp in hold.stamps():
+                linear, angular = np.split(full * self.speed, 2)
+                await jog.set_twist(linear, angular, press.frame, captured=stamp)
+                self.remark = "Slowed for a limit or a singularity" if jog.scale < 1 else ""
 
     async def _step(self, step: said.Step) -> None:
         start = (await self.robot.target())[self.robot.axes.index(step.axis)]

@@ -18,7 +18,6 @@ const ACTIVITIES = {
 const TABS = {
   joint: "Hold − or + to move. Keys: ↑ ↓ choose an axis, ← → move it.",
   step: "Each press of − or + moves one step.",
-  tool: "Hold − or + to move the tool.",
   program: "A program runs from its first point.",
 };
 
@@ -72,6 +71,7 @@ function step(id, done, possible, label, undo = "") {
 
 function hint({ cell, overview, pendant, tab, program, axis }) {
   if (!online()) return [""];
+  if (tab === "tool" && !cell.tool.link) return [cell.tool, "caution"];
   if (!pendant) {
     if (overview.owner === null) return ["Take control to move the robot."];
     return [`“${overview.owner}” has control. This page can only watch.`, "caution"];
@@ -94,6 +94,10 @@ function hint({ cell, overview, pendant, tab, program, axis }) {
   if (pendant.activity === "run") return ["The program is running."];
   if (tab === "program" && program && !pendant.activity) {
     return [overview.at_start ? "Ready to run." : "The robot is not at the program's first point."];
+  }
+  if (tab === "tool") {
+    const loose = cell.tool.turns ? "" : " With fewer than six axes, it turns as it must.";
+    return [`Hold − or + to move “${cell.tool.link}”.${loose}`];
   }
   return [TABS[tab]];
 }

@@ -2,7 +2,7 @@
 
 const FOCAL = 1 / Math.tan((16 * Math.PI) / 180);
 const GRID_LINES = 10;
-const BASE_AXES = [[0.95, 0.35, 0.35], [0.35, 0.82, 0.5], [0.35, 0.6, 1]];
+const XYZ = [[0.95, 0.35, 0.35], [0.35, 0.82, 0.5], [0.35, 0.6, 1]];
 
 const VERTEX = `#version 300 es
 uniform mat4 projection, view, frame;
@@ -88,7 +88,7 @@ export function createRenderer(canvas, reload) {
     gl.clear(gl.COLOR_BUFFER_BIT);
   }
 
-  function draw({ centre, size, distance, yaw, pitch }, parts) {
+  function draw({ centre, size, distance, yaw, pitch }, parts, triad) {
     const { width, height } = canvas;
     const [near, far, side] = [distance / 50, distance + 6 * size, Math.min(width, height)];
     const depth = [(far + near) / (near - far), -1, 0, 0, (2 * far * near) / (near - far), 0];
@@ -106,9 +106,15 @@ export function createRenderer(canvas, reload) {
     const spacing = size / 8;
     gl.disable(gl.DEPTH_TEST);
     paint({ mesh: grid, frame: scaled(spacing), ink: [0.2, 0.25, 0.32] }, GRID_LINES * spacing);
-    arms.forEach((arm, k) => paint({ mesh: arm, frame: scaled(2 * spacing), ink: BASE_AXES[k] }, far));
+    paintTriad(scaled(2 * spacing), far);
     gl.enable(gl.DEPTH_TEST);
     for (const part of parts) paint(part, 0);
+    gl.disable(gl.DEPTH_TEST);
+    if (triad) paintTriad(triad.scale3d(1.2 * spacing), far);
+  }
+
+  function paintTriad(frame, reach) {
+    arms.forEach((mesh, k) => paint({ mesh, frame, ink: XYZ[k] }, reach));
   }
 
   function paint({ mesh, frame, ink }, reach) {

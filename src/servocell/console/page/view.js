@@ -20,7 +20,7 @@ fit(canvas, () => {
   draw();
 });
 on("cell", load);
-on("overview axis", redraw);
+on("overview axis tab frame", redraw);
 
 async function load({ cell }) {
   [links, camera, drawn] = [[], null, ""];
@@ -86,16 +86,22 @@ function draw() {
   if (!links.length || !known() || !canvas.width) return;
   const { axes } = state.overview;
   // An encoder's noise is not worth a new picture.
-  const look = [axes.map((axis) => [Math.round(axis.position * 2000), axis.gate]), state.axis];
+  const look = [axes.map((axis) => [Math.round(axis.position * 2000), axis.gate]), state.axis, state.tab, state.frame];
   const frames = pose(axes);
   camera ??= framing(frames);
   if (drawn === (drawn = JSON.stringify([look, camera]))) return;
   const parts = links.flatMap(({ drive, shapes }, index) => {
     const faulted = axes[drive?.axis]?.gate === "faulted" && INK.faulted;
-    const marked = faulted || (drive?.axis === state.axis && INK.chosen);
+    const marked = faulted || (drive?.axis === state.axis && state.tab !== "tool" && INK.chosen);
     return shapes.map(({ mesh, colour }) => ({ mesh, frame: frames[index], ink: marked || lifted(colour) }));
   });
-  renderer.draw(camera, parts);
+  renderer.draw(camera, parts, state.tab === "tool" ? jogFrame(frames) : null);
+}
+
+// At the tool, along the directions that the Cartesian jog takes.
+function jogFrame(frames) {
+  const tool = frames[links.findIndex((link) => link.name === state.cell.tool.link)];
+  return !tool || state.frame === "tool" ? tool : new DOMMatrix().translate(tool.m41, tool.m42, tool.m43);
 }
 
 // Black parts would vanish into the background.
