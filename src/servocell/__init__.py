@@ -23,6 +23,8 @@ _HOMES = {
     "TelemetryBatch": "client.telemetry",
     "Signals": "contract.signals",
     "thin": "contract.signals",
+    "Recorder": "client.recorder",
+    "Recording": "recording.reader",
     "Error": "client.errors",
     "Refused": "client.errors",
     "ControlLost": "client.errors",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from servocell.client.homing import HomeOutcome as HomeOutcome
     from servocell.client.jog import Jog as Jog
     from servocell.client.move import Move as Move
+    from servocell.client.recorder import Recorder as Recorder
     from servocell.client.robot import Robot as Robot
     from servocell.client.stream import Stream as Stream
     from servocell.client.telemetry import TelemetryBatch as TelemetryBatch
@@ -64,6 +67,7 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
+    from servocell.recording.reader import Recording as Recording
 else:
     __all__ = list(_HOMES)
 

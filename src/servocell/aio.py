@@ -2,6 +2,17 @@
 
 from servocell.client.aio.api import Api
 from servocell.client.aio.cell import Cell, connect
+from servocell.client.aio.recorder import Recorder
 from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot, Stream
 
-__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "Stream", "connect"]
+__all__ = [
+    "Api",
+    "Cell",
+    "CommissioningJog",
+    "Jog",
+    "Move",
+    "Recorder",
+    "Robot",
+    "Stream",
+    "connect",
+]

@@ -7,7 +7,7 @@ import msgspec
 from servocell.client.cartesian.kinematics import Kinematics
 from servocell.console.identity import Identity
 from servocell.contract import explain, wire
-from servocell.contract.codes import Cause, Commissioning, DriveState, MotionMode, Recovery
+from servocell.contract.codes import Cause, Commissioning, DriveState, Fault, MotionMode
 
 
 class AxisView(msgspec.Struct):
@@ -102,20 +102,22 @@ def _motion(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> str:
 
 def _troubles(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> Iterator[Trouble]:
     for fault in sorted(diagnostics.faults, key=lambda fault: fault.time_ns):
-        step = explain.recovery(Recovery[fault.recovery.upper()])
-        yield Trouble(fault.name, fault.explanation.replace(f"; {step}", "", 1), step, True)
+        yield _explained(fault.name, fault.explanation, True)
     blamed = {fault.axis for fault in diagnostics.faults}
     for state, axis in zip(now.axes, diagnostics.axes, strict=True):
         # A drive that trips without power latches no fault in the core.
         if DriveState[axis.drive_state.upper()] == DriveState.FAULT and axis.id not in blamed:
             alarm = f"{state.drive_alarm} {state.drive_alarm_text}".strip()
             cause = f"{axis.id}: the drive reports {alarm or 'a fault'}"
-            step = explain.recovery(Recovery.RESET_AFTER_CONDITION_CLEARS)
-            yield Trouble("drive_alarm", cause, step, True)
+            yield Trouble("drive_alarm", cause, explain.remedy(Fault.DRIVE_READINESS), True)
     if diagnostics.bus.problem and not diagnostics.faults:
         yield Trouble("bus", diagnostics.bus.problem, "check the cables and the drives", False)
     removal = diagnostics.power_removal
     unpowered = not (now.core.armed or now.core.axis_enable_mask)
     if removal and unpowered and Cause[removal.cause.upper()] not in (Cause.STOP, Cause.FAULT):
-        cause, _, step = removal.explanation.rpartition("; ")
-        yield Trouble(removal.cause, cause, step, False)
+        yield _explained(removal.cause, removal.explanation, False)
+
+
+def _explained(title: str, explanation: str, needs_reset: bool) -> Trouble:
+    cause, _, next_step = explanation.rpartition("; ")
+    return Trouble(title, cause, next_step, needs_reset)

@@ -47,7 +47,7 @@ on("outage problem overview pendant tab program si axis", ({ cell, overview, pen
   if (pendant) step("control", true, inControl(), "In control", "Release");
   else step("control", false, online() && owner === null, "Take control");
   step("home", homed, sound && off && !homed, homed ? "Homed" : "Home");
-  if (off) step("switch", false, sound && homed, "Power on");
+  if (off) step("switch", false, sound && !needsHome(overview), "Power on");
   else step("switch", true, free(), "Powered", "Switch off");
 
   $("speed").disabled = !inControl();
@@ -59,6 +59,8 @@ on("outage problem overview pendant tab program si axis", ({ cell, overview, pen
   write($("rezero-axes"), doubtful.map((a) => `${a.name} at ${rough(a.home_position, a.unit)}`).join(", "));
   write($("hint"), ...hint(state));
 });
+
+const needsHome = ({ axes }) => axes.some(({ gate }) => /home_required|coordinate_invalid/.test(gate));
 
 function step(id, done, possible, label, undo = "") {
   const button = $(id);
@@ -88,7 +90,7 @@ function hint({ cell, overview, pendant, tab, program, axis }) {
     const bounds = `${name} moves at ${rough(speed, unit)}/s, up to ${rough(reach, unit)} a press.`;
     return overview.homed ? [bounds] : [`${bounds} No travel limit applies without Home.`, "caution"];
   }
-  if (!overview.homed) return ["Home is needed. Commission brings an axis to its mark."];
+  if (needsHome(overview)) return ["Home is needed. Commission brings an axis to its mark."];
   if (overview.power === "off") return ["Power on to move the robot."];
   if (overview.motion === "paused") return ["Paused on the path, with power.", "caution"];
   if (pendant.activity === "run") return ["The program is running."];
