@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-ALL = ["cycle", "startup", "uploads", "responsiveness", "ethercat", "remote", "stream", "recorder", "console"]
+ALL = [
+    "cycle",
+    "startup",
+    "uploads",
+    "responsiveness",
+    "ethercat",
+    "remote",
+    "stream",
+    "recorder",
+    "console",
+]
 
 for name in sys.argv[1:] or ALL:
     print(f"\n{name}")

@@ -63,7 +63,9 @@ def _buttons(cell: servocell.Cell, url: str, browser: Browser) -> dict[str, floa
         page.click("#control")
         page.click("#switch")
         for press in range(PRESSES):
-            expect(button := page.get_by_label(f"J1 {('plus', 'minus')[press % 2]}")).to_be_enabled()
+            expect(
+                button := page.get_by_label(f"J1 {('plus', 'minus')[press % 2]}")
+            ).to_be_enabled()
             expect(page.locator("#switch")).to_be_enabled()
             button.hover()
             after, down_ns = cell.telemetry_cursor(), time.monotonic_ns()
