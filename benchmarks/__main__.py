@@ -16,6 +16,7 @@ ALL = [
     "stream",
     "paths",
     "teleop",
+    "teleop_loss",
     "recorder",
     "console",
 ]

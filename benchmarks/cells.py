@@ -1,6 +1,7 @@
 """The built-in cell, started and read for a benchmark."""
 
 import os
+import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,3 +43,31 @@ def records_since(cell: servocell.Cell, after: int) -> np.ndarray:
 
 def percentiles(name: str, values: np.ndarray) -> dict[str, float]:
     return {f"{name}, p{p}": float(np.percentile(values, p)) for p in (50, 99)}
+
+
+def keep_moving(robot: servocell.Robot) -> None:
+    """All nine axes swing for three minutes."""
+    robot.home()
+    robot.power_on()
+    times = np.arange(0, 180, 0.05)
+    phase, size = np.pi * times[:, np.newaxis], np.linspace(0.1, 0.3, 9)
+    knots = robot.target + size * (1 - np.cos(phase)), size * np.pi * np.sin(phase)
+    robot.follow(times, *knots, wait=False)
+
+
+def lateness_over(cell: servocell.Cell, seconds: float) -> np.ndarray:
+    after = cell.telemetry_cursor()
+    time.sleep(seconds)
+    until = cell.telemetry_cursor()
+    return cell.signals(after=after).lateness_ns[: until - after]
+
+
+def late_figures(cell: servocell.Cell, spells: dict[str, list[np.ndarray]]) -> dict[str, float]:
+    """For each kind of spell, of which one is the baseline."""
+    figures, cycle_ns = {}, cell.describe().cycle_ns
+    for name, parts in spells.items():
+        lateness, target = np.concatenate(parts), " (target: no more)" * (name != "baseline")
+        late = f"cycles a period late in {len(lateness) * cycle_ns / 1e9:.0f} s, {name}{target}"
+        figures[late] = float((lateness >= cycle_ns).sum())
+        figures[f"lateness p99, {name}, µs"] = float(np.percentile(lateness, 99)) / 1e3
+    return figures

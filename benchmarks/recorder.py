@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import servocell
-from benchmarks.cells import running_cell
+from benchmarks.cells import keep_moving, late_figures, lateness_over, running_cell
 from servocell.recording.content import Block
 from servocell.recording.writer import McapWriter
 
@@ -40,43 +40,22 @@ def measure() -> dict[str, float]:
 def _interference(folder: Path) -> dict[str, float]:
     """Spells of `rtctl record` and the flight recorder together take turns with quiet ones."""
     with running_cell() as (cell, socket), cell.control("benchmark", lease_ms=500) as robot:
-        robot.home()
-        robot.power_on()
-        times = np.arange(0, 180, 0.05)
-        phase, size = np.pi * times[:, np.newaxis], np.linspace(0.1, 0.3, 9)
-        knots = robot.target + size * (1 - np.cos(phase)), size * np.pi * np.sin(phase)
-        robot.follow(times, *knots, wait=False)
+        keep_moving(robot)
         lateness: dict[str, list[np.ndarray]] = {"baseline": [], "recording": []}
         command = [*RTCTL, "record", folder / "run.mcap", "--force", "--socket", socket]
         for _ in range(ROUNDS):
-            lateness["baseline"].append(_spell(cell))
+            lateness["baseline"].append(lateness_over(cell, SPELL_S))
             with subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=subprocess.PIPE
             ) as manual:
                 manual.stderr.readline()
                 robot.mark("benchmark")
-                lateness["recording"].append(_spell(cell))
+                lateness["recording"].append(lateness_over(cell, SPELL_S))
                 manual.send_signal(signal.SIGINT)
             while cell.recordings().under_way:
                 time.sleep(0.1)
         assert len(cell.recordings().recordings) == ROUNDS
-        cycle_ns = cell.describe().cycle_ns
-    figures = {}
-    for name, spells in lateness.items():
-        values = np.concatenate(spells)
-        target = " (target: no more)" * (name == "recording")
-        figures[f"cycles a period late in {ROUNDS * SPELL_S:g} s, {name}{target}"] = float(
-            (values >= cycle_ns).sum()
-        )
-        figures[f"lateness p99, {name}, µs"] = float(np.percentile(values, 99)) / 1e3
-    return figures
-
-
-def _spell(cell: servocell.Cell) -> np.ndarray:
-    after = cell.telemetry_cursor()
-    time.sleep(SPELL_S)
-    until = cell.telemetry_cursor()
-    return cell.signals(after=after).lateness_ns[: until - after]
+        return late_figures(cell, lateness)
 
 
 def _lengthened(short: Path, long: Path) -> Path:
