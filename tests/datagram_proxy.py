@@ -1,4 +1,4 @@
-"""A bad network on loopback: a UDP proxy that loses, delays and repeats, in real or virtual time."""
+"""A bad network on loopback: a UDP proxy that loses, delays and repeats, also in virtual time."""
 
 import asyncio
 import random

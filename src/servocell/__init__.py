@@ -70,11 +70,8 @@ if TYPE_CHECKING:
     from servocell.contract.signals import Signals as Signals
     from servocell.contract.signals import thin as thin
     from servocell.contract.wire import Fence as Fence
-<<<<<<< HEAD
-    from servocell.teleop.sender import Stage as Stage
-=======
     from servocell.recording.reader import Recording as Recording
->>>>>>> main
+    from servocell.teleop.sender import Stage as Stage
 else:
     __all__ = list(_HOMES)
 

@@ -6,9 +6,6 @@ from servocell.client.aio.recorder import Recorder
 from servocell.client.aio.robot import CommissioningJog, Jog, Move, Robot, Stream
 from servocell.client.aio.teleop import Teleop
 
-<<<<<<< HEAD
-__all__ = ["Api", "Cell", "CommissioningJog", "Jog", "Move", "Robot", "Stream", "Teleop", "connect"]
-=======
 __all__ = [
     "Api",
     "Cell",
@@ -18,6 +15,6 @@ __all__ = [
     "Recorder",
     "Robot",
     "Stream",
+    "Teleop",
     "connect",
 ]
->>>>>>> main

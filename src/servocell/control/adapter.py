@@ -43,12 +43,9 @@ class Adapter:
         self.plans = Plans(core, self.authority, self.handles, self.homing)
         self.jog = JogLane(core, self.authority, self.incarnation)
         self.telemetry = Telemetry(core, self.incarnation)
-<<<<<<< HEAD
-        self.teleop: Teleop | None = None
-=======
         self.incidents = Incidents(core, self.authority)
         self.recorder = Recorder(core, self.events, self.incidents)
->>>>>>> main
+        self.teleop: Teleop | None = None
         self.uploads = uploads
         self.axes = [AxisView(core.machine, i, cell) for i in range(cell.axis_count)]
         self.lost_notices = 0

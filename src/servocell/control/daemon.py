@@ -52,11 +52,8 @@ class Settings:
     core_wait_s: float = CORE_WAIT_S
     upload_worker: bool = True  # Virtual time cannot wait for another process.
     remote: RemoteSettings | None = None
-<<<<<<< HEAD
-    teleop: TeleopSettings | None = None
-=======
     recording: bool = True
->>>>>>> main
+    teleop: TeleopSettings | None = None
 
 
 @dataclass(frozen=True)

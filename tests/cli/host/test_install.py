@@ -282,7 +282,6 @@ def test_only_a_pki_folder_with_a_plain_name_is_handed_to_root(install, root, au
     assert not root.exists()
 
 
-<<<<<<< HEAD
 def test_teleoperation_may_bind_its_own_ports_and_no_others(install, root):
     paths = "10.0.0.5:7401", "[::]:7402"
     assert install(*(f"--teleop-listen={path}" for path in paths)).status == 0
@@ -299,7 +298,8 @@ def test_teleoperation_may_bind_its_own_ports_and_no_others(install, root):
 def test_paths_that_could_not_work_are_not_installed(install, root, paths, problem):
     assert problem in install(*(f"--teleop-listen={path}" for path in paths)).err
     assert not root.exists()
-=======
+
+
 def recording_into(live_file, folder):
     setting = f"telemetry = {{ directory = {json.dumps(folder)} }}, cpu"
     live_file.write_text(live_file.read_text().replace("cpu", setting, 1))
@@ -321,4 +321,3 @@ def test_only_rt_control_may_write_the_folder_that_it_records_in(install, live_f
 def test_a_recording_folder_that_a_unit_cannot_have_is_refused(install, live_file, root, folder):
     recording_into(live_file, folder)
     assert "cannot keep recordings in" in install().err and not root.exists()
->>>>>>> main

@@ -289,5 +289,5 @@ async def test_closing_or_replacing_a_link_ends_its_motion_and_keeps_control():
             (await api.send_ext("close_teleop", link=second.sender.link.id)).accepted()
             await second.stream(5)
             assert first.cell.armed and not first.cell.axes[0].velocity
-        keys = [one.sender.link.paths for one in (first, second)]
-        assert len({key for p in sum(keys, []) for key in (p.command_key, p.observation_key)}) == 12
+        paths = [*first.sender.link.paths, *second.sender.link.paths]
+        assert len({key for p in paths for key in (p.command_key, p.observation_key)}) == 12

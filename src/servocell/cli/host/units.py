@@ -175,11 +175,7 @@ def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
         _USERS: _users(),
         _FOLDERS: _folders(cell),
         _UNITS / CORE_UNIT: _core_unit(cell, program),
-<<<<<<< HEAD
-        _UNITS / CONTROL_UNIT: _control_unit(program, remote, cell.teleop),
-=======
         _UNITS / CONTROL_UNIT: _control_unit(cell, program, remote),
->>>>>>> main
         ENVIRONMENT: environment(cell),
     }
     if remote:
@@ -252,7 +248,6 @@ WantedBy=multi-user.target
 """
 
 
-<<<<<<< HEAD
 def _network(binds: list[str]) -> str:
     if not binds:
         return "RestrictAddressFamilies=AF_UNIX\nPrivateNetwork=yes"
@@ -261,18 +256,10 @@ def _network(binds: list[str]) -> str:
     return f"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6{netlink}\n{allowed}SocketBindDeny=any"
 
 
-def _control_unit(python: str, remote: Remote | None, teleop: Teleop | None) -> str:
+def _control_unit(cell: Deployment, python: str, remote: Remote | None) -> str:
     wants, after = [CORE_UNIT], [CORE_UNIT]
     binds = [f"tcp:{remote.port}"] if remote else []
-    network = _network(binds + (teleop.binds() if teleop else []))
-=======
-def _control_unit(cell: Deployment, python: str, remote: Remote | None) -> str:
-    wants, after, network = (
-        [CORE_UNIT],
-        [CORE_UNIT],
-        "RestrictAddressFamilies=AF_UNIX\nPrivateNetwork=yes",
-    )
->>>>>>> main
+    network = _network(binds + (cell.teleop.binds() if cell.teleop else []))
     if remote:
         # After a week switched off, rt-control would find the CRL expired and refuse to start.
         wants, after = [*wants, CRL_UNIT, CRL_TIMER], [*after, CRL_UNIT]
