@@ -5,9 +5,12 @@ import errno
 import re
 import time
 
+import numpy as np
 import pytest
 
 from servocell.contract.codes import Fault
+from servocell.contract.wire import Incident
+from servocell.recording.content import News, record_dtype
 from tests.control.served import TERMINAL, control, line
 from tests.recording.flights import cell, powered, saved
 from tests.rig import servo
@@ -176,3 +179,24 @@ async def test_a_fault_from_before_rt_control_started_is_recorded_too(tmp_path):
 def test_every_fault_bit_is_provoked_here():
     names = {incident for incident, *_ in CASES.values()} | {"pdo_mapping_mismatch"}
     assert names >= {fault.name.lower() for fault in Fault}
+
+
+@pytest.mark.parametrize("again", [0, 3])
+def test_only_a_fault_that_is_latched_at_the_start_is_brought_in_from_before(again):
+    """`again` is the cycle in which a fault that was reset long ago trips once more."""
+    records = np.zeros(6, record_dtype(1))
+    records["t_ns"] = 100 + np.arange(6)
+    records["execution_fault_reasons"] = 1 << Fault.BRAKE_HOLD
+    records["execution_fault_reasons"][again:] |= 1 << Fault.DRIVE_READINESS
+    log = [
+        Incident(name, True, time_ns, "", 1, "", "")
+        for name, time_ns in [
+            ("drive_readiness", 10),
+            ("brake_hold", 20),
+            ("drive_readiness", 100 + again),
+        ]
+    ]
+    news = News(100)
+    blocks = [news.block(part, [], log) for part in (records[:0], records[:3], records[3:])]
+    told = sorted((one for block in blocks for one in block.incidents), key=log.index)
+    assert told == log[1:]

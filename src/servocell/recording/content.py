@@ -84,6 +84,10 @@ class Head(msgspec.Struct):
         )
 
     @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    @property
     def scale(self) -> Vector:
         return np.array([axis.scale for axis in self.axes])
 
@@ -127,15 +131,18 @@ class News:
     def __init__(self, since_ns: int) -> None:
         self._since_ns = since_ns
         self._told: list[wire.Incident] = []
+        self._first_ns = 0
+        self._latched: list[str] = []  # in the first cycle
 
     def block(
         self, records: NDArray[np.void], events: list[wire.Event], incidents: list[wire.Incident]
     ) -> Block:
-        """Of the incidents before the start, only faults that are still latched count."""
-        latched = latched_names(records[:1])
-        standing = {one.name: one for one in incidents if one.time_ns < self._since_ns}
-        wanted = [one for one in standing.values() if one.name in latched]
-        wanted += [one for one in incidents if one.time_ns >= self._since_ns]
+        """Of the incidents before the start, only faults that were still latched then count."""
+        if len(records) and not self._first_ns:
+            self._first_ns, self._latched = int(records["t_ns"][0]), latched_names(records[:1])
+        newest = {one.name: one for one in incidents if one.time_ns <= self._first_ns}
+        standing = [one for one in newest.values() if one.name in self._latched]
+        wanted = [one for one in incidents if one.time_ns >= self._since_ns or one in standing]
         fresh = [one for one in wanted if one not in self._told]
         self._told = [one for one in incidents if one in wanted or one in self._told]
         return Block(records, [one for one in events if one.time_ns >= self._since_ns], fresh)
