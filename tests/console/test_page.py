@@ -16,6 +16,7 @@ from tests.client.conftest import seems_live  # noqa: F401
 from tests.console.rig import (
     LEASE_MS,
     LIFETIME_S,
+    MACHINE,
     console_on,
     open_tab,
     power_on,
@@ -26,7 +27,7 @@ from tests.console.rig import (
     wait_until_idle,
     wait_until_moving,
 )
-from tests.daemons import eventually
+from tests.daemons import eventually, running_cell
 from tests.proxy import Proxy
 
 
@@ -191,7 +192,7 @@ def test_a_fault_shows_its_cause_and_the_way_back(page, cell):
     cell.inject.drive_alarm("turn")
     try:
         shows(page, troubles="turn: the drive raised an alarm", motion="Fault", power="Off")
-        shows(page, troubles="Next: remove the cause", events="Fault: drive readiness on turn")
+        shows(page, troubles="Next: remove the cause", events="Fault: drive_readiness on turn")
         page.mouse.up()
         page.get_by_role("button", name="Reset", exact=True).click()
         shows(page, notices="the cause of the fault is still there", owner="This page")
@@ -202,6 +203,25 @@ def test_a_fault_shows_its_cause_and_the_way_back(page, cell):
     page.click("#switch")
     press(page, "turn minus")
     wait_until_moving(cell)
+
+
+def test_a_fault_that_no_reset_clears_and_a_lost_recording_are_told_as_such(visit, tmp_path):
+    (not_a_folder := tmp_path / "state").touch()
+    with (
+        running_cell(MACHINE, env={"XDG_STATE_HOME": not_a_folder}) as own,
+        servocell.connect(own.socket, timeout=60) as cell,
+        console_on(address=own.socket) as console,
+    ):
+        page = visit(console.url)
+        with cell.control("test", lease_ms=LEASE_MS) as robot:
+            robot.home()
+            robot.power_on()
+            robot.set_output("gripper", True)
+            cell.inject.input("gripper", False)
+            shows(page, troubles="restart rt-core", motion="Fault")
+        take_control(page)
+        shows(page, hint="No reset clears", troubles="could not be saved")
+        expect(page.locator("#troubles button")).to_have_count(0)
 
 
 def test_a_live_cell_says_so_and_gets_a_new_zero_only_when_that_is_confirmed(
@@ -238,7 +258,7 @@ def test_a_step_moves_by_its_size(page, cell):
     page.get_by_role("button", name="1° · 1 mm", exact=True).click()
     for label in "turn minus", "<b>lift plus":
         page.get_by_label(label).click()
-        shows(page, events="Move completed")
+        shows(page, events=" completed")
         eventually(lambda: not np.allclose(cell.position, start, atol=5e-4))
         expect(page.locator("#switch")).to_be_enabled()
     expected = start + np.array([-math.radians(1), 0.001])

@@ -12,6 +12,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+import servocell
 from servocell.cli.main import run
 from servocell.console.settings import Settings
 from servocell.contract.rdt import MAX_FILE_BYTES
@@ -30,6 +31,7 @@ def get(console, path, method="GET", **headers):
 class Page:
     def __init__(self, link):
         self.link, self.state, self.notices, self.stamp = link, {}, [], 0
+        self.events = []
 
     def send(self, kind, **fields):
         self.link.send(json.dumps({"type": kind, "stamp": self.stamp, **fields}))
@@ -42,6 +44,7 @@ class Page:
             self.stamp = frame["stamp"]
             self.state |= frame["changes"]
             self.notices += frame["notices"]
+            self.events += [event["text"] for event in frame["events"]]
             self.send("pulse", held=False, scope=False)
 
     def do(self, kind, outcome, **fields):
@@ -146,6 +149,24 @@ def test_a_page_that_falls_silent_loses_control(console, cell):
         console.settings.silence_s = 0.2
         page.send("pulse", held=False, scope=False)
         wait_until_free(cell)
+
+
+def test_a_new_core_does_not_repeat_the_events(console, cell, monkeypatch):
+    status, looks = servocell.Api.status, []
+
+    def of_another_core(api):
+        looks.append(now := status(api))
+        now.daemon_incarnation = "another"
+        return now
+
+    with cell.control("test", lease_ms=LEASE_MS) as robot, opened(console) as page:
+        robot.mark("before")
+        page.until(lambda: "mark: before" in page.events)
+        monkeypatch.setattr(servocell.Api, "status", of_another_core)
+        page.until(lambda: len(looks) > 2)
+        robot.mark("after")
+        page.until(lambda: "mark: after" in page.events)
+        assert page.events.count("mark: before") == 1
 
 
 def test_rtctl_console_gives_control_back_when_it_is_ended(daemons, cell, tmp_path):

@@ -1,13 +1,16 @@
 """The cell at a glance, from its status and diagnostics."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
 from servocell.client.cartesian.kinematics import Kinematics
 from servocell.console.identity import Identity
 from servocell.contract import explain, wire
-from servocell.contract.codes import Cause, Commissioning, DriveState, Fault, MotionMode
+from servocell.contract.codes import Cause, Commissioning, DriveState, Fault, MotionMode, Recovery
+
+Cure = Literal["", "reset", "restart"]
 
 
 class AxisView(msgspec.Struct):
@@ -22,7 +25,7 @@ class Trouble(msgspec.Struct):
     title: str
     cause: str
     next_step: str
-    needs_reset: bool
+    needs: Cure = ""
 
 
 class Signal(msgspec.Struct):
@@ -102,22 +105,25 @@ def _motion(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> str:
 
 def _troubles(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> Iterator[Trouble]:
     for fault in sorted(diagnostics.faults, key=lambda fault: fault.time_ns):
-        yield _explained(fault.name, fault.explanation, True)
+        lasting = Recovery[fault.recovery.upper()] == Recovery.RESTART_REQUIRED
+        yield _explained(fault.name, fault.explanation, "restart" if lasting else "reset")
     blamed = {fault.axis for fault in diagnostics.faults}
     for state, axis in zip(now.axes, diagnostics.axes, strict=True):
         # A drive that trips without power latches no fault in the core.
         if DriveState[axis.drive_state.upper()] == DriveState.FAULT and axis.id not in blamed:
             alarm = f"{state.drive_alarm} {state.drive_alarm_text}".strip()
             cause = f"{axis.id}: the drive reports {alarm or 'a fault'}"
-            yield Trouble("drive_alarm", cause, explain.remedy(Fault.DRIVE_READINESS), True)
+            yield Trouble("drive_alarm", cause, explain.remedy(Fault.DRIVE_READINESS), "reset")
     if diagnostics.bus.problem and not diagnostics.faults:
-        yield Trouble("bus", diagnostics.bus.problem, "check the cables and the drives", False)
+        yield Trouble("bus", diagnostics.bus.problem, "check the cables and the drives")
     removal = diagnostics.power_removal
     unpowered = not (now.core.armed or now.core.axis_enable_mask)
     if removal and unpowered and Cause[removal.cause.upper()] not in (Cause.STOP, Cause.FAULT):
-        yield _explained(removal.cause, removal.explanation, False)
+        yield _explained(removal.cause, removal.explanation)
+    if problem := diagnostics.recorder_problem:
+        yield Trouble("recording_lost", problem, "see to the disk; the robot is not affected")
 
 
-def _explained(title: str, explanation: str, needs_reset: bool) -> Trouble:
+def _explained(title: str, explanation: str, needs: Cure = "") -> Trouble:
     cause, _, next_step = explanation.rpartition("; ")
-    return Trouble(title, cause, next_step, needs_reset)
+    return Trouble(title, cause, next_step, needs)

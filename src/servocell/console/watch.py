@@ -81,7 +81,9 @@ class Watch:
         status, diagnostics = await abandon(self._look)
         if not self.identity or self._incarnations != _incarnations(status):
             self.identity = await abandon(lambda: Identity.of(self._cell.blocking))
-            self._incarnations, self._event_cursor = _incarnations(status), 0
+            if status.adapter_incarnation != self._incarnations[1]:  # The log is rt-control's.
+                self._event_cursor = 0
+            self._incarnations = _incarnations(status)
         self._show(identity := self.identity, status, diagnostics)
         async with asyncio.TaskGroup() as group:
             others = [
@@ -108,10 +110,11 @@ class Watch:
             self._cycle, self._seen_s, self._problem = status.core.io.cycle, time.monotonic(), ""
 
     async def _follow_events(self, identity: Identity) -> None:
+        names = [axis.id for axis in identity.described.axes]
         while True:
             if events := await self._cell.events(self._event_cursor):
                 self._event_cursor = events[-1].sequence
-                self.events.extend(history.entries(events, identity.described, self._unix_offset_s))
+                self.events.extend(history.entries(events, names, self._unix_offset_s))
             await asyncio.sleep(_SLOW_S)
 
     async def _follow_telemetry(self, identity: Identity) -> None:

@@ -98,7 +98,7 @@ def _incident_facts(
 ) -> Iterator[Fact]:
     head, time_ns = recording.head, incident.time_ns
     kind = "Fault" if incident.is_fault else "Power lost"
-    yield kind, f"{incident.name}, on {axis_names(head, incident.axis_mask)}"
+    yield kind, f"{incident.name}, on {axis_names(head.names, incident.axis_mask)}"
     yield "When", _dated(head, time_ns)
     if len(pair) < 2:
         return
@@ -110,7 +110,7 @@ def _incident_facts(
     if incident.name == Fault.CELL_IO.name.lower() and "readback" in incident.what:
         yield from _outputs_that_disagree(head, signals)
     if lost := int(pair[0]["home_valid_mask"]) & ~int(pair[1]["home_valid_mask"]):
-        yield "Home", f"lost on {axis_names(head, lost)}"
+        yield "Home", f"lost on {axis_names(head.names, lost)}"
 
 
 def _activity(head: Head, record: np.void | NDArray[np.void]) -> str:
@@ -118,9 +118,9 @@ def _activity(head: Head, record: np.void | NDArray[np.void]) -> str:
         return f"running trajectory {record['active_traj_id']}"
     if record["active_mode"] == MotionMode.JOG:
         stopping = "ending a jog or stream of" if record["jog_ramping"] else "jogging or streaming"
-        return f"{stopping} {axis_names(head, int(record['jog_axis_mask']))}"
+        return f"{stopping} {axis_names(head.names, int(record['jog_axis_mask']))}"
     if homing := int(record["service_mode_axis_mask"]):
-        return f"homing {axis_names(head, homing)}"
+        return f"homing {axis_names(head.names, homing)}"
     if record["armed"]:
         return "holding still, armed"
     return "enabled, but not armed" if record["axis_enable_mask"] else "standing without power"
@@ -148,7 +148,9 @@ def _with_all_that_dropped(head: Head, incident: Incident, signals: Signals) -> 
     if incident.name != Cause.POWER_LOST.name.lower() or len(dropped) < 2:
         return incident
     mask = sum(1 << index for index in dropped)
-    what = f"{axis_names(head, mask)} lost power unasked and at once (E-stop, STO or quick stop)"
+    what = (
+        f"{axis_names(head.names, mask)} lost power unasked and at once (E-stop, STO or quick stop)"
+    )
     return msgspec.structs.replace(incident, axis="", axis_mask=mask, what=what)
 
 

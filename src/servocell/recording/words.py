@@ -1,6 +1,6 @@
 """Events and incidents as short phrases, for people."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from servocell.recording.content import Head
 
 _PHRASES = {
     EventType.GRANT_ACQUIRED: "control was taken",
-    EventType.GRANT_RELEASED: "control was given up",
+    EventType.GRANT_RELEASED: "control was given back",
     EventType.GRANT_EXPIRED: "the lease ended",
-    EventType.GRANT_REVOKED: "control was withdrawn",
+    EventType.GRANT_REVOKED: "all commands were cancelled",
     EventType.JOG_BEGIN: "a jog began",
     EventType.JOG_END: "the jog ended",
     EventType.JOG_EXPIRED: "the jog's input ran out",
@@ -44,22 +44,23 @@ def notes(head: Head, events: Iterable[Event], incidents: Iterable[Incident]) ->
     for event in events:
         if event.mark:
             found.append(Note(event.time_ns, Kind.MARK, event.mark.label))
-        elif phrase := _phrase(head, event):
-            found.append(Note(event.time_ns, Kind.EVENT, phrase))
+        elif text := phrase(head.names, event):
+            found.append(Note(event.time_ns, Kind.EVENT, text))
     return sorted(found, key=lambda note: note.time_ns)
 
 
-def axis_names(head: Head, mask: int) -> str:
-    names = [axis.name for index, axis in enumerate(head.axes) if mask >> index & 1]
-    return "all axes" if len(names) == len(head.axes) > 1 else ", ".join(names)
+def axis_names(names: Sequence[str], mask: int) -> str:
+    chosen = [name for index, name in enumerate(names) if mask >> index & 1]
+    return "all axes" if len(chosen) == len(names) > 1 else ", ".join(chosen)
 
 
-def _phrase(head: Head, event: Event) -> str:
+def phrase(names: Sequence[str], event: Event) -> str:
+    """Empty for the routine, and for marks and faults, which have more to say."""
     if event.enable and event.type == EventType.ARM_CHANGED:
         return "armed" if event.enable.armed else "disarmed"
     if event.enable:
         mask = event.enable.enabled_mask
-        return f"enabled {axis_names(head, mask)}" if mask else "disabled all axes"
+        return f"enabled {axis_names(names, mask)}" if mask else "disabled all axes"
     if event.execution:
         return f"trajectory {event.execution.handle} {event.type.removeprefix('execution_')}"
     if event.fault and event.type == EventType.FAULT_CLEARED:

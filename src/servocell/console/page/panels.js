@@ -2,7 +2,7 @@
 
 import { commands } from "./controls.js";
 import { $, allow, capital, fill, make, words, write } from "./dom.js";
-import { free, known, on } from "./state.js";
+import { faulted, free, known, on, resettable } from "./state.js";
 import { duration } from "./units.js";
 
 const MOST_EVENTS = 200;
@@ -23,13 +23,13 @@ on("outage problem overview pendant", ({ overview, pendant }) => {
 
 function troubleCard(troubles) {
   if (!troubles.length) return [];
-  const grave = troubles.some((trouble) => trouble.needs_reset);
   const items = troubles.map(({ title, cause, next_step }) => make("li", "",
     make("h3", "", words(title)),
     make("p", "", cause.includes(": ") ? `${cause}.` : `${capital(cause)}.`),
     make("p", "", make("b", "", "Next: "), `${next_step}.`),
   ));
-  return [make("div", grave ? "card grave" : "card", make("ul", "", ...items), ...(grave ? [reset] : []))];
+  const list = make("ul", "", ...items);
+  return [make("div", faulted() ? "card grave" : "card", list, ...(resettable() ? [reset] : []))];
 }
 
 function signalLists(groups) {
@@ -69,7 +69,7 @@ export function addEvents(events) {
   const list = $("events");
   for (const { unix_s, text, grave } of events) {
     const time = make("time", "", CLOCK.format(unix_s * 1000));
-    list.prepend(make("li", grave ? "grave" : "", time, make("span", "", text)));
+    list.prepend(make("li", grave ? "grave" : "", time, make("span", "", capital(text))));
   }
   while (list.children.length > MOST_EVENTS) list.lastChild.remove();
 }

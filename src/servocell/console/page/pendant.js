@@ -3,7 +3,7 @@
 import { chooses, commands } from "./controls.js";
 import { $, allow, write } from "./dom.js";
 import { send } from "./link.js";
-import { faulted, free, inControl, known, on, online, state } from "./state.js";
+import { faulted, free, inControl, known, on, online, resettable, state } from "./state.js";
 import { rough } from "./units.js";
 
 const IDLE_WARNING_S = 30;
@@ -83,7 +83,8 @@ function hint({ cell, overview, pendant, tab, program, axis }) {
   }
   if (pendant.remark) return [`${pendant.remark}.`, "caution"];
   if (ACTIVITIES[pendant.activity]) return [ACTIVITIES[pendant.activity]];
-  if (faulted()) return ["Remove the cause of the fault, then reset it.", "bad"];
+  if (resettable()) return ["Remove the cause of the fault, then reset it.", "bad"];
+  if (faulted()) return ["No reset clears this fault. Find its cause, then restart rt-core.", "bad"];
   if (tab === "commissioning") {
     if (overview.power !== "off" && !pendant.activity) return ["Power off first: this jog powers one axis itself."];
     const { name, unit, commissioning_velocity: speed, commissioning_distance: reach } = cell.axes[axis];

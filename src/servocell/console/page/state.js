@@ -36,4 +36,6 @@ export const known = () => Boolean(state.cell && state.overview);
 export const online = () => known() && !state.outage && !state.problem;
 export const inControl = () => online() && Boolean(state.pendant);
 export const free = () => inControl() && !state.pendant.activity;
-export const faulted = () => state.overview.troubles.some((trouble) => trouble.needs_reset);
+const needs = (cure) => state.overview.troubles.some((trouble) => trouble.needs === cure);
+export const faulted = () => needs("reset") || needs("restart");
+export const resettable = () => needs("reset") && !needs("restart");
