@@ -87,7 +87,7 @@ async def _once(
             return refused(operation.name, refusal)
 
     authority, request_id = adapter.authority, request.request_id
-    if not isinstance(request_id, str):
+    if not (isinstance(request_id, str) and operation.replayed):
         return await act()
     if authority.owns(request.session):
         return await authority.replays.once(request_id, payload, act)

@@ -39,6 +39,7 @@ class Operation:
     routes: Mapping[str, Route] = field(default_factory=dict)
     data: type | None = None
     fenced: bool = True
+    replayed: bool = True  # A repeated request_id gets the first reply.
     state: CapabilityState = CapabilityState.IMPLEMENTED
     extension: bool = False
     other_transport: str = ""
@@ -349,6 +350,7 @@ OPERATIONS = (
         teleop.open_link,
         ("axis_mask",),
         data=TeleopLink,
+        replayed=False,  # Whoever got the same keys twice would count their nonces from 1 twice.
         extension=True,
     ),
     Operation(

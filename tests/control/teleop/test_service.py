@@ -66,6 +66,13 @@ async def test_only_the_owner_gets_keys_and_only_for_what_the_cell_allows():
         assert not (await api.get("/v1/ext/teleop"))["linked"]
 
 
+async def test_no_key_is_handed_over_twice():
+    async with owned(teleop=listening()) as api:
+        answers = [await api.send_ext("open_teleop", axis_mask=3, request_id="1") for _ in range(2)]
+        paths = [path for answer in answers for path in answer.accepted()["data"]["paths"]]
+        assert len({path["command_key"] for path in paths}) == 6
+
+
 async def test_junk_and_replays_get_no_reply_and_do_not_take_the_path():
     async with operated() as operator:
         await operator.stream(5)
