@@ -102,6 +102,14 @@ async def test_the_core_sees_only_rising_fresh_commands_whatever_the_paths_do():
         assert all(verdicts[one] for one in ("replayed", "duplicate", "out_of_order"))
 
 
+async def test_a_slower_path_that_fills_in_for_losses_makes_no_safety_event():
+    async with operated() as operator:
+        operator.proxies[0].loss, operator.proxies[1].delay_s = 0.3, 0.03
+        await operator.stream(50)
+        assert (await operator.status())["verdicts"]["out_of_order"]
+        assert [kind for kind, _ in await operator.events()] == ["granted"]
+
+
 async def test_a_delayed_command_is_received_but_not_admitted():
     async with operated() as operator:
         operator.impair(delay_s=0.15)

@@ -44,7 +44,13 @@ RECHECK_PATIENCE_S = 5
 LINGER_NS = 1_000_000_000  # An ended link keeps saying why, as any one datagram may be lost.
 
 # Healthy paths cause some of these, and strangers the rest. They must push no event out.
-_ONLY_COUNTED = Verdict.ADMITTED, Verdict.DUPLICATE, Verdict.UNAUTHENTIC, Verdict.REPLAYED
+_ONLY_COUNTED = {
+    Verdict.ADMITTED,
+    Verdict.DUPLICATE,
+    Verdict.OUT_OF_ORDER,
+    Verdict.UNAUTHENTIC,
+    Verdict.REPLAYED,
+}
 _log = logging.getLogger(__name__)
 
 
