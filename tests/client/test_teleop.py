@@ -130,7 +130,8 @@ def test_with_http_and_a_path_gone_the_lease_lives_and_halt_stop_and_release_arr
         assert robot.fence.generation == cell.diagnostics().owner.generation
         robot.close()
         assert cell.diagnostics().owner is None
-        assert cell.api.teleop_status().safety_events[-1].kind == "released"
+        events = cell.api.teleop_status().safety_events  # Repeats of the Release may follow it.
+        assert [one.kind for one in events if one.kind != "rejected"][-1] == "released"
 
 
 def test_with_every_path_gone_stop_still_goes_by_http(cell, robot, proxies):
@@ -229,12 +230,13 @@ def by_gamepad(daemons, robot, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     from pygame._sdl2 import controller
 
-    def operate(script):
+    def operate(script, *flags):
         pads, start, follow = [], controller.init, command.HoldToRun.follow
         monkeypatch.setattr(controller, "init", lambda: (start(), pads.append(VirtualPad())))
         steps = script(pads)
         monkeypatch.setattr(command.HoldToRun, "follow", lambda *a: (follow(*a), next(steps)))
-        return run(["teleop", f"--socket={daemons.socket}", f"--lease-ms={LEASE_MS}"])
+        flags = flags or [f"--socket={daemons.socket}"]
+        return run(["teleop", f"--lease-ms={LEASE_MS}", *flags])
 
     return operate
 
@@ -283,3 +285,38 @@ def test_unplugging_the_gamepad_halts_and_releases(by_gamepad, cell, capsys):
 
     assert by_gamepad(script) != 0
     assert "unplugged" in capsys.readouterr().err and cell.diagnostics().owner is None
+
+
+def test_a_link_that_comes_back_moves_nothing_until_a_new_press(by_gamepad, daemons, cell, proxies):
+    def until(moving):
+        while bool(cell.diagnostics().axes[0].commanded_velocity) != moving:
+            yield
+
+    def lose(share, seconds):
+        for proxy in proxies:
+            proxy.loss = share
+        end_s = time.monotonic() + seconds
+        while time.monotonic() < end_s:
+            yield
+
+    def press(pad):
+        pad.push(0, 0)
+        pad.press(pad.BUMPER, False)
+        yield
+        pad.press(pad.BUMPER)
+        yield
+        pad.push(0, 5500)
+        yield from until(moving=True)
+
+    def script(pads):
+        [pad] = pads
+        yield from press(pad)
+        yield from lose(1, 3.7)  # two lifetimes
+        yield from until(moving=False)
+        yield from lose(0, 0.5)
+        assert cell.status().motion.mode == MotionMode.IDLE
+        yield from press(pad)
+        pad.press(pad.B)
+        yield
+
+    assert by_gamepad(script, *daemons.flags(), *(f"--path={one.address}" for one in proxies)) == 0

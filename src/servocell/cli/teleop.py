@@ -101,6 +101,9 @@ class HoldToRun:
             self._running, self._remark = False, ""
             if not last.page:
                 self._page = (self._page + reading.page) % len(self._pages)
+        elif self._running and not any(path.alive for path in self._lane.paths):
+            # The robot has stopped by itself, and must not leap off when the link comes back.
+            self._running, self._remark = False, "link lost; press again"
         elif self._running:
             self._send(reading)
         elif not last.held:
