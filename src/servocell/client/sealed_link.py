@@ -28,7 +28,7 @@ from servocell.teleop.sender import Sender
 _ANSWER_S = 3.0  # DDS needs a moment to find its peer.
 _TRIPS_TO_JUDGE = 20
 _LOSSES = {
-    Ending.RELEASED: ("released", "it was released, or a fault reset has ended the session"),
+    Ending.RELEASED: ("released", "a release, a fault reset or rt-control's exit has ended it"),
     Ending.LEASE_EXPIRED: (Reason.EXPIRED.value, "no renewal reached the cell in time"),
     Ending.CORE_LOST: (Reason.DAEMON_RESTARTED.value, "rt-control lost touch with the core"),
     Ending.UNAUTHORISED: (UNAUTHORISED, "the cell no longer accepts this client's certificate"),
