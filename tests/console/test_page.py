@@ -49,6 +49,8 @@ def test_from_taking_control_to_a_jog_that_moves_the_axis_and_the_picture(consol
     page = visit(console.url, webgl=True)
     assert console.token not in page.url
     expect(page.locator("#recentre")).to_be_visible()
+    smooth = "view => view.getContext('webgl2').getContextAttributes().antialias"
+    assert not page.locator("#view").evaluate(smooth)  # Headless, Chromium draws in software.
     expect(page.get_by_label("turn plus")).to_be_disabled()
     power_on(page)
     shows(page, axes="Ready", events="Armed", figures="µs", stop="Not an emergency stop")
@@ -203,6 +205,18 @@ def test_a_fault_shows_its_cause_and_the_way_back(page, cell):
     page.click("#switch")
     press(page, "turn minus")
     wait_until_moving(cell)
+
+
+def test_a_loss_of_power_is_told_and_shifts_no_button_on_a_tablet(page, cell):
+    power_on(page)
+    place = "button => button.getBoundingClientRect().top + scrollY"
+    before = page.get_by_label("turn plus").evaluate(place)
+    cell.inject.power_loss()
+    try:
+        shows(page, troubles="restore the power, then power on")
+    finally:
+        cell.inject.power_loss(active=False)
+    assert page.get_by_label("turn plus").evaluate(place) == before
 
 
 def test_a_fault_that_no_reset_clears_and_a_lost_recording_are_told_as_such(visit, tmp_path):

@@ -126,4 +126,5 @@ def _troubles(now: wire.ProcessStatus, diagnostics: wire.Diagnostics) -> Iterato
 
 def _explained(title: str, explanation: str, needs: Cure = "") -> Trouble:
     cause, _, next_step = explanation.rpartition("; ")
-    return Trouble(title, cause, next_step, needs)
+    # The pendant has one button for both.
+    return Trouble(title, cause, next_step.replace("enable and arm", "power on"), needs)

@@ -25,7 +25,6 @@ function build(axis, index) {
   const [name, gate, value] = [make("strong", "", axis.name), make("span", "gate"), make("output")];
   const [low, high, mark] = [make("small"), make("small"), make("i")];
   const buttons = rocker(element, axis.name, (sign) => command(index, sign));
-  name.title = axis.name;
   element.append(
     make("div", "title", name, gate),
     make("div", "travel", low, value, high, make("div", "track", mark)),

@@ -33,7 +33,8 @@ export function choose(group, value) {
   for (const button of group.children) button.ariaPressed = String(button.value === value);
 }
 
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+// A name such as rt-core keeps its case.
+export const capital = (text) => text.replace(/^[a-z](?![a-z]*[-_])/, (first) => first.toUpperCase());
 export const words = (label) => capital(label.replaceAll("_", " "));
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 

@@ -32,9 +32,16 @@ void main() {
   pixel = vec4(ink * (0.3 + 0.68 * key + 0.16 * fill), 1);
 }`;
 
+// Without a GPU, smooth edges can hold the page up for longer than a jog's input lives.
+function inSoftware() {
+  const gl = document.createElement("canvas").getContext("webgl2");
+  const info = gl?.getExtension("WEBGL_debug_renderer_info");
+  return Boolean(info) && /swiftshader|llvmpipe|basic render/i.test(gl.getParameter(info.UNMASKED_RENDERER_WEBGL));
+}
+
 // Null without WebGL. If the browser takes the context away and back, `reload` is called.
 export function createRenderer(canvas, reload) {
-  const gl = canvas.getContext("webgl2");
+  const gl = canvas.getContext("webgl2", { antialias: !inSoftware() });
   if (!gl) return null;
   let program, grid, arms;
   let buffers = [];
