@@ -33,6 +33,9 @@ def test_a_pause_between_moves_holds_the_next_one_also_from_afar(daemons):
         robot.pause()
         with fails("paused", "robot.target"):
             robot.follow([0, 1], [start + 2 * robot.axes.resolution] * 2, wait=False)
+        with robot.stream() as stream, fails("paused", "resume"):
+            while not stream.set(start):
+                pass
         move = robot.move_to(start + 0.01, wait=False)
         robot.pause()
         assert (robot.target == start).all() and not move.done

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from servocell.contract.codes import CommandReason, MotionMode, MotionPhase, Op
+from servocell.contract.codes import CommandReason, Gate, MotionMode, MotionPhase, Op
 from tests.control.served import TERMINAL
 from tests.retiming import COUNT, retime_at_random
 from tests.rig import MS, axis, machine, points, powered
+from tests.virtual import clock
 
 A = 4.0
 
@@ -131,6 +132,19 @@ async def test_a_jog_cannot_be_paused_and_is_not_slowed():
         assert (await rig.send(Op.PAUSE)).reason == CommandReason.MODE_CONFLICT
         assert rig.cell.motion.mode == MotionMode.JOG and not rig.cell.motion.paused
         assert rig.axes[0].velocity == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("operation", [Op.BEGIN_JOG, Op.BEGIN_STREAM, Op.JOG])
+async def test_no_jog_or_stream_begins_during_a_pause(operation):
+    async def begin():
+        times = {"origin_ns": clock(), "deadline_ns": clock() + 100 * MS}
+        return await rig.send(operation, mask=rig.all, **times)
+
+    async with powered() as rig:
+        await rig.do(Op.PAUSE)
+        assert (await begin()).gate == Gate.PAUSED and rig.cell.motion.mode == MotionMode.IDLE
+        await rig.do(Op.RESUME)
+        assert (await begin()).gate == Gate.READY and rig.cell.motion.mode == MotionMode.JOG
 
 
 async def test_the_core_takes_no_speed_beyond_its_range_or_from_a_stranger():

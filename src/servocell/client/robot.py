@@ -294,7 +294,8 @@ class Robot(Closing):
     def pause(self, wait: bool = True) -> None:
         """Bring the running move to rest on its path, with power. With `wait`, return at rest.
 
-        Between moves, it holds the next one at its start. A jog cannot be paused.
+        Between moves, it holds the next one at its start, and lets no jog or stream begin. One
+        that is running cannot be paused.
         """
         with self._session.lease.fenced() as fence:
             self._api.pause(fence)

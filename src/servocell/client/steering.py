@@ -12,7 +12,9 @@ from servocell.client.jog_run import Input, JogRun
 from servocell.client.lane import lane_opener
 from servocell.client.link import TOO_SLOW, now_ns
 from servocell.client.session import POLL_S, Session
-from servocell.contract.codes import JogReason
+from servocell.contract import explain
+from servocell.contract.codes import Gate, JogReason
+from servocell.contract.reasons import Reason
 from servocell.contract.wire import Fence, JogKind
 
 _CONFIRM_POLL_S = 0.0005
@@ -142,7 +144,12 @@ class Steering(Closing):
         session.check_not_halted(self._halts)
         if now_ns() >= deadline_ns:
             return None
-        lane = self._open_lane(fence, self._mask)
+        try:
+            lane = self._open_lane(fence, self._mask)
+        except Refused as refusal:
+            if refusal.reason == Reason.MODE_CONFLICT and session.api.diagnostics().playback.paused:
+                raise Refused("paused", explain.gate(Gate.PAUSED)) from None
+            raise
         self._run = JogRun(session, lane, fence, self._mask, self._kind)
         if session.halts != self._halts:  # the Halt may have come before the Begin
             session.halt()

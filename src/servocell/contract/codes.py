@@ -127,6 +127,7 @@ class Gate(IntEnum):
     OUTSIDE_LIMITS_OUTWARD = 18
     DISCONTINUITY = 19
     FAULT_PERSISTS = 20
+    PAUSED = 21
 
 
 class Cause(IntEnum):

@@ -43,6 +43,7 @@ _GATES = {
     Gate.DISCONTINUITY: "the first point is not where the axis is held; reset the fault, and plan "
     "from its logical_target",
     Gate.FAULT_PERSISTS: "the cause of the fault is still there; remove it and reset again",
+    Gate.PAUSED: "the robot is paused; resume or halt first",
 }
 
 _CAUSES = {

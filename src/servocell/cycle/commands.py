@@ -57,7 +57,7 @@ def take_commands(cell: Cell, work: Workspace, inbox: Inbox) -> None:
 def reason_for(gate: Gate) -> CommandReason:
     if gate == Gate.READY:
         return CommandReason.NONE
-    if gate == Gate.BUSY:
+    if gate == Gate.BUSY or gate == Gate.PAUSED:
         return CommandReason.MODE_CONFLICT
     if gate == Gate.STALE_GENERATION or gate == Gate.INVALID_MASK:
         return CommandReason.INVALID_COMMAND

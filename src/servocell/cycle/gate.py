@@ -8,6 +8,7 @@ from servocell.contract.codes import (
     DriveState,
     Gate,
     MotionMode,
+    Op,
 )
 from servocell.cycle.cia402 import is_faulted
 from servocell.cycle.jit import compiled
@@ -67,7 +68,17 @@ def start_gate(cell: Cell, command: Command, mask: int) -> Gate:
 
 
 @compiled
-def commissioning_gate(cell: Cell, command: Command) -> Gate:
+def steering_gate(cell: Cell, command: Command) -> Gate:
+    """For any jog or stream. A pause could not hold one, so none may begin during it."""
+    if command.operation == Op.BEGIN_COMMISSIONING_JOG:
+        gate = _commissioning_gate(cell, command)
+    else:
+        gate = start_gate(cell, command, command.mask)
+    return Gate.PAUSED if gate == Gate.READY and cell.motion.paused else gate
+
+
+@compiled
+def _commissioning_gate(cell: Cell, command: Command) -> Gate:
     """For a commissioning jog, which powers its one axis and moves once `drive_gate` passes."""
     if is_busy(cell):
         return Gate.BUSY

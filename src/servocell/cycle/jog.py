@@ -16,7 +16,7 @@ from servocell.contract.codes import (
     Op,
 )
 from servocell.cycle.commissioning import begin_commissioning
-from servocell.cycle.gate import authority_gate, commissioning_gate, start_gate
+from servocell.cycle.gate import authority_gate, steering_gate
 from servocell.cycle.jit import compiled
 from servocell.cycle.jog_ramp import stopping_time
 from servocell.cycle.motion import begin_motion, plan_ramp
@@ -30,12 +30,8 @@ from servocell.ipc.state import Cell
 @compiled
 def begin_jog(cell: Cell, command: Command) -> tuple[JogReason, Gate]:
     jog = cell.jog
-    commissioning = command.operation == Op.BEGIN_COMMISSIONING_JOG
-    if commissioning:
-        gate = commissioning_gate(cell, command)
-    else:
-        gate = start_gate(cell, command, command.mask)
-    if gate == Gate.BUSY or gate == Gate.STILL_POWERED:
+    gate = steering_gate(cell, command)
+    if gate == Gate.BUSY or gate == Gate.STILL_POWERED or gate == Gate.PAUSED:
         return JogReason.CLOSED if jog.ramping else JogReason.MODE_CONFLICT, gate
     if gate == Gate.NO_LEASE:
         return JogReason.AUTHORITY_LOST, gate
@@ -46,7 +42,7 @@ def begin_jog(cell: Cell, command: Command) -> tuple[JogReason, Gate]:
     if not _is_timely(cell, command) or cell.now_ns >= command.deadline_ns:
         return JogReason.INVALID_TIMING, gate
     _open(cell, command, False)
-    if commissioning:
+    if command.operation == Op.BEGIN_COMMISSIONING_JOG:
         begin_commissioning(cell)
     jog.generation += 1
     jog.source_sequence = 0
@@ -81,7 +77,7 @@ def legacy_jog(cell: Cell, command: Command) -> tuple[CommandReason, Gate]:
     """The test-only jog: one command begins a session, or carries on the one it began."""
     jog = cell.jog
     goes_on = cell.motion.mode == MotionMode.JOG and jog.legacy and not cell.motion.halt
-    gate = authority_gate(cell, command) if goes_on else start_gate(cell, command, command.mask)
+    gate = authority_gate(cell, command) if goes_on else steering_gate(cell, command)
     if goes_on and command.mask & ~jog.mask:
         gate = Gate.BUSY
     if gate != Gate.READY:
