@@ -18,11 +18,13 @@ from servocell.client.axes import Vector
 from servocell.client.cartesian.kinematics import Kinematics
 from servocell.client.cartesian.line import Line
 from servocell.client.cartesian.pose import ZERO, Frame, Pose
+from servocell.client.cartesian.twist import Twist, check_possible
 from servocell.client.cell import Cell
 from servocell.client.robot import Robot
 
 _POSE = "x", "y", "z", "roll", "pitch", "yaw"
 _STEP = "x", "y", "z", "rx", "ry", "rz"
+_NEARLY_VERTICAL = np.radians(89)  # of pitch, where roll and yaw are about one axis
 
 
 @Parameter(name="*")
@@ -59,7 +61,8 @@ def pose(*, tool: Tool = _DEFAULT_TOOL, link: Call = DEFAULT_CALL) -> None:
         parts = {part: getattr(where, part).tolist() for part in ("position", "rpy", "quaternion")}
         say_json({"base": kinematics.base, "tool": kinematics.tool, "trusted": not names, **parts})
     else:
-        say(f"{kinematics.tool} in {kinematics.base}: {_shown(where)}")
+        # An arm of few axes cannot return to a pose that was rounded more.
+        say(f"{kinematics.tool} in {kinematics.base}: {_shown(where, 6)}")
 
 
 def move_linear(
@@ -89,6 +92,8 @@ def move_linear(
     if frame != "base" and not relative:
         raise Failure("--frame tool goes with --relative")
     given = _coordinates(pose, _STEP if relative else _POSE, tool)
+    if relative and np.linalg.norm(np.nan_to_num(given[3:])) >= np.pi:
+        raise Failure("A line turns the tool the shortest way, so by less than 180deg. Split it")
     tip_velocity = None if velocity is None else in_unit("m", "--velocity", velocity)
     if tip_velocity is not None and tip_velocity <= 0:
         raise Failure("--velocity must be above 0")
@@ -100,8 +105,7 @@ def move_linear(
             if relative:
                 linear, angular = np.split(np.nan_to_num(given), 2)
                 return here.moved(linear, angular, frame)
-            whole = np.where(np.isnan(given), np.append(here.position, here.rpy), given)
-            return Pose.from_rpy(*np.split(whole, 2))
+            return completed(given, here)
 
         with link.homed(cell, "move-linear") as robot:
             tool.choose(robot)
@@ -144,6 +148,7 @@ def jog(
         tool.of(cell)  # A bad tool is no reason to take control.
         with link.homed(cell, "jog-tool") as robot:
             tool.choose(robot)
+            check_possible(robot.kinematics, robot.position, Twist(linear, angular, frame))
             steer(
                 cell,
                 robot,
@@ -153,6 +158,20 @@ def jog(
                 lifetime,
                 link,
             )
+
+
+def completed(given: Vector, here: Pose) -> Pose:
+    """The pose with these coordinates, and those of `here` in place of NaN."""
+    missing = np.isnan(given)
+    position, rpy = np.split(np.where(missing, np.append(here.position, here.rpy), given), 2)
+    if missing[3:].all():
+        return Pose(position, here.rotation)
+    if missing[[3, 5]].any() and abs(here.rpy[1]) > _NEARLY_VERTICAL:
+        raise Failure(
+            "The tool's pitch is about 90deg, where it has no one roll or yaw to keep. Give both, "
+            "or turn it with --relative"
+        )
+    return Pose.from_rpy(position, rpy)
 
 
 def _coordinates(values: Sequence[str], names: Sequence[str], tool: Tool) -> Vector:
@@ -171,7 +190,9 @@ def _coordinates(values: Sequence[str], names: Sequence[str], tool: Tool) -> Vec
     return given
 
 
-def _shown(where: Pose) -> str:
+def _shown(where: Pose, decimals: int = 4) -> str:
     """As move-linear takes it."""
     values = np.append(where.position, where.rpy)
-    return " ".join(f"{name}={value:z.4f}" for name, value in zip(_POSE, values, strict=True))
+    return " ".join(
+        f"{name}={value:z.{decimals}f}" for name, value in zip(_POSE, values, strict=True)
+    )

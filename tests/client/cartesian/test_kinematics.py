@@ -110,6 +110,7 @@ def test_poses_use_the_conventions_of_urdf_and_scipy():
     ("make", "message"),
     [
         (lambda: Pose([1, 2]), "3 numbers"),
+        (lambda: Pose([1e300, 0, 0]), "the most is"),
         (lambda: Pose([0, 0, 0], [0, 0, 1]), "3 × 3"),
         (lambda: Pose([0, 0, 0], np.diag([1, 1, -1])), "mirrors"),
         (lambda: Pose.from_quaternion([0, 0, 0], [0, 0, 0, 0]), "length 1"),

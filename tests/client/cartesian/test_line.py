@@ -57,6 +57,16 @@ def test_a_line_is_refused_with_the_place_and_the_cause():
         planned(ARM, np.zeros(9), ARM.pose(np.zeros(9)).moved([0, 0, -0.1]))
 
 
+def test_the_tool_turns_as_asked_up_to_half_a_turn_which_has_no_direction():
+    def turned(angle):
+        return planned(ARM, BENT, ARM.pose(BENT).moved(angular=[0, 0, angle], frame="tool"))
+
+    for sign in -1, 1:
+        assert turned(sign * 3.1).positions[-1, 5] == pytest.approx(BENT[5] + sign * 3.1)
+        with pytest.raises(ValueError, match="either way"):
+            turned(sign * np.pi)
+
+
 def test_a_straight_wrist_allows_lines_in_the_plane_of_the_arm_only():
     start = [0, 0.5, 1, 0, 0, 0, 0, 0, 0]
     trajectory = planned(ARM, start, ARM.pose(start).moved([-0.1, 0, -0.1]))

@@ -89,3 +89,9 @@ async def test_the_tool_keeps_its_direction_as_an_axis_nears_its_limit():
 def test_a_direction_that_a_singularity_has_taken_away_is_refused():
     with fails("singular", "Move its joints"):
         resolve(ARM, np.zeros(9), Twist([0, 0, -0.1], STILL, "base"), 0.1, 0.02)
+
+
+def test_a_twist_that_dies_away_ends_as_a_standstill():
+    for size in np.logspace(-323, -13, 200):
+        velocity, share = resolve(ARM, BENT, Twist([size, 0, -size], STILL, "tool"), 0.1, 0.02)
+        assert share == 1 and not velocity.any()

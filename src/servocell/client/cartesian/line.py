@@ -19,6 +19,7 @@ _CORRECTIONS = 8
 _EXACT = 1e-12
 _CLOSE_ENOUGH = 1e-5  # in a direction in which the tool cannot move
 _NO_DISTANCE = 1e-9
+_HALF_TURN = math.radians(179.9)  # beyond it, a tracking error could choose the direction
 
 
 class Line:
@@ -28,6 +29,11 @@ class Line:
         self._kinematics, self._start, self._pin = kinematics, start, pinocchio()
         self._origin = kinematics.evaluate(start)[0]
         self._twist = self._error(self._origin, goal.position, goal.rotation)
+        if not kinematics.position_only and np.linalg.norm(self._twist[3:]) > _HALF_TURN:
+            raise ValueError(
+                "That pose is half a turn away, so the tool could turn either way. Go there in "
+                "two steps."
+            )
         self.length = float(np.linalg.norm(self._twist[:3]))
 
     def path(self) -> Path | None:

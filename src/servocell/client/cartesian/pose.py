@@ -13,6 +13,7 @@ from servocell.client.cartesian.library import pinocchio
 Frame = Literal["base", "tool"]
 ZERO = 0.0, 0.0, 0.0
 _ROUNDING = 1e-3  # as in a rotation that was typed with four decimals
+_LARGEST = 1e9  # well short of any overflow
 
 
 class Pose:
@@ -91,6 +92,8 @@ def shaped(values: ArrayLike, what: str, *shape: int) -> Vector:
     if array.shape != shape:
         wanted = " × ".join(map(str, shape))
         raise ValueError(f"{what} must be {wanted} numbers; its shape is {array.shape}.")
+    if (largest := np.abs(array).max()) > _LARGEST:
+        raise ValueError(f"{what} holds {largest:g}, and the most is {_LARGEST:g}.")
     return array
 
 

@@ -1,5 +1,6 @@
 """Axis velocities for a velocity of the tool."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _SLOW_LEVERAGE = 0.1  # below it, the joints get no faster and the tool slows
 _PROBE = 1e-5  # rad or m
 _STEADY = 1e-6  # leverage that falls by less for each rad or m does so by rounding
 _MARGIN = 2.0
+_STILL = 1e-12  # m/s or rad/s; a filtered joystick decays toward 0 until arithmetic fails
 
 
 class Twist(NamedTuple):
@@ -28,16 +30,8 @@ def resolve(
 
     They may be in force for `lifetime_s`, and the last ones were asked for `interval_s` ago.
     """
-
-    def rates_at(place: Vector) -> Rates:
-        pose, jacobian = kinematics.evaluate(place)
-        return kinematics.rates(jacobian, in_base(pose[:3, :3], *twist))
-
-    axes, here = kinematics.axes, rates_at(position)
-    if kinematics.position_only and np.any(twist.angular):
-        raise ValueError("This tool is position only, so it takes no angular velocity.")
-    if not here.possible:
-        raise kinematics.impossible("In this pose")
+    rates_at = partial(_rates, kinematics, twist)
+    axes, here = kinematics.axes, check_possible(kinematics, position, twist)
     if not (speeds := np.abs(here.velocity)).any():
         return here.velocity, 1.0
     scale = min(1.0, here.leverage / _SLOW_LEVERAGE, float(1 / (speeds / axes.max_velocity).max()))
@@ -57,3 +51,18 @@ def resolve(
         if ahead.possible and ahead.leverage > here.leverage / 2:
             return ahead.velocity * scale, scale
     return here.velocity * scale, scale
+
+
+def check_possible(kinematics: Kinematics, position: Vector, twist: Twist) -> Rates:
+    rates = _rates(kinematics, twist, position)
+    if kinematics.position_only and np.any(twist.angular):
+        raise ValueError("This tool is position only, so it takes no angular velocity.")
+    if not rates.possible:
+        raise kinematics.impossible("In this pose")
+    return rates
+
+
+def _rates(kinematics: Kinematics, twist: Twist, position: Vector) -> Rates:
+    pose, jacobian = kinematics.evaluate(position)
+    wanted = in_base(pose[:3, :3], *twist)
+    return kinematics.rates(jacobian, wanted * (np.abs(wanted).max() > _STILL))
