@@ -115,3 +115,12 @@ def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(spreadsheet, "MAX_TRAJECTORY_POINTS", 2)
     with pytest.raises(SheetError, match="more than 2 rows"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("label", ["Total", "Grand total:", "AVERAGE"])
+def test_a_row_of_totals_is_no_place_to_move_to(label, timed):
+    text = "name,time,J1\nabove,1,0.25\ntotal lift,2,0.5\n"
+    assert read(text, timed=timed).positions["J1"].tolist() == [0.25, 0.5]
+    with pytest.raises(SheetError, match=f"line 4: a row called '{label}'"):
+        read(f"{text}{label},3,0.75\n", timed=timed)

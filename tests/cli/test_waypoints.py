@@ -27,6 +27,7 @@ def test_typed_waypoints_are_passed_in_one_move(rtctl, cell):
     "text",
     [
         "J1,J2\n0.05,0\n0,0.05\n",
+        "J1,J2\n0,0.05\n",
         "\ufeffPick\r\nNo;Time;j2 (rad);J1\r\n1;9;0;0,05\r\n2;3;0,05;0\r\n",
     ],
 )

@@ -30,6 +30,7 @@ _AXIS_UNITS = "in rad or deg, m or mm"
 _SEPARATORS = ",;\t| "
 _TIME_NAMES = "time", "t", "times", "timestamp", "elapsed", "elapsed time", "time from start"
 _INDEX = re.compile(r"unnamed \d+|index|idx|level 0|row|no|nr|id|n|step|sample|point|frame")
+_SUMMARY = re.compile(r"\s*(?:(?:grand |sub-?)?totals?|sum|average|avg|mean)[\s:]*", re.I)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):|(?=.*\.))(\d+):(\d\d(?:\.\d+)?)")
 _ALL_UNITS = {word for units in UNITS.values() for word in units}
@@ -78,8 +79,9 @@ def read_sheet(
     if lines and _are_units(cells[:width]):
         headings = list(map(_with_unit, headings, cells))
         del lines[0], cells[:width]  # The units had a row of their own.
-    if len(lines) < 2:
-        raise SheetError(f"a motion needs at least 2 rows below the header, not {len(lines)}")
+    if len(lines) < 1 + timed:
+        fewest = "2 rows" if timed else "a row"
+        raise SheetError(f"a motion needs at least {fewest} below the header, not {len(lines)}")
 
     ignored = {_words(heading) for heading in ignore}
     table = [
@@ -88,6 +90,7 @@ def read_sheet(
         if _words(heading) not in ignored
     ]
     columns = _choose_columns(table, axes, header_line)
+    _refuse_summaries([cells for heading, cells in table if not _recognise(heading, axes)], lines)
     if not timed:
         columns.pop(None, None)
     if not any(columns) or (timed and None not in columns):
@@ -217,6 +220,15 @@ def _choose_columns(
                 f"out with --ignore {heading.strip()!r}"
             )
     return columns
+
+
+def _refuse_summaries(labels: Sequence[Sequence[str]], lines: list[int]) -> None:
+    for cells in labels:
+        for label in filter(_SUMMARY.fullmatch, cells):
+            raise SheetError(
+                f"line {lines[cells.index(label)]}: a row called {label.strip()!r} may sum up the "
+                "others. Delete it or, if it is a position to move to, rename it"
+            )
 
 
 def _is_index(heading: str, cells: Sequence[str], leading: bool) -> bool:
