@@ -9,6 +9,8 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing.synchronize import Event
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from servocell.cli.remote import Listener
 from servocell.contract.address import split_address
 from servocell.teleop.sealing import prefix_of
 from tests.client.rig import LEASE_MS, MACHINE
-from tests.daemons import running_cell, short_folder
+from tests.daemons import PATIENCE_S, running_cell, short_folder
 from tests.remote import RemoteCell
 
 PERIOD_S = 0.01
@@ -38,7 +40,7 @@ def measure() -> dict[str, float]:
                 call_ms, admission_ms = _admission(cell, link)
             figures |= percentiles(f"to admission, {name}, ms (p50 < 0.2)", admission_ms)
             figures[f"set_velocity, {name}, ms, p50"] = float(np.median(call_ms))
-        figures |= _flood(cell, robot)
+        figures |= _floods(cell, robot, daemons.control_pid)
     return figures | _bad_network()
 
 
@@ -62,6 +64,13 @@ def paced(count: int) -> Iterator[int]:
         yield time.monotonic_ns()
 
 
+def records_while_sending(cell: servocell.Cell, after: int) -> np.ndarray:
+    """Call it after the last command. The cycles that pass while it reads are left out."""
+    end_ns = time.monotonic_ns()
+    records = records_since(cell, after)
+    return records[records["t_ns"] <= end_ns]
+
+
 def _admission(cell: servocell.Cell, link: servocell.Teleop) -> tuple[np.ndarray, np.ndarray]:
     velocity, calls, admissions = np.full(len(cell.axes), 1e-4), [], []
     for _ in range(6):  # The cell remembers only so many.
@@ -78,41 +87,52 @@ def _admission(cell: servocell.Cell, link: servocell.Teleop) -> tuple[np.ndarray
     return np.array(calls) / 1e6, np.array(admissions) / 1e6
 
 
-def _flood(cell: servocell.Cell, robot: servocell.Robot) -> dict[str, float]:
-    """The junk has the link's own number, or the kernel would drop it for us."""
-    figures, generation = {}, multiprocessing.Value("q")
+def _floods(cell: servocell.Cell, robot: servocell.Robot, pid: int) -> dict[str, float]:
+    """The kernel drops a stranger's junk. An eavesdropper's has the link's number, and gets in."""
+    generation = multiprocessing.Value("q")
     with robot.teleop() as link:
-        figures |= percentiles("Stop, quiet, ms", _stop(cell, robot, generation, 0.03))
-        robot.power_on()
-        link.resume()
-        junk = prefix_of(link._sender.link.id) + bytes(200)
-        before, resident = cell.api.teleop_status(), cell.status().adapter.heap_inuse
-        flooder = multiprocessing.get_context("spawn").Process(
-            target=_send_junk, args=(junk, before.paths), daemon=True
-        )
-        flooder.start()
-        try:
-            while cell.api.teleop_status().verdicts["unauthentic"] < 10_000:
-                time.sleep(0.05)
-            _, admission_ms = _admission(cell, link)
-            counts = link.counts
-            figures |= percentiles("Stop, flooded, ms", _stop(cell, robot, generation, 0.03))
-        finally:
-            flooder.terminate()
-            flooder.join()
-    return figures | {
-        **percentiles("to admission, flooded, ms", admission_ms),
-        "admitted, flooded, %": 100 * counts.admitted / counts.sent,
-        "junk that reached the worker, thousands": (
-            cell.api.teleop_status().verdicts["unauthentic"] / 1e3
-        ),
-        "growth of rt-control, kB": (cell.status().adapter.heap_inuse - resident) / 1e3,
-    }
+        figures = percentiles("Stop, quiet, ms", _stop(cell, robot, generation, 0.03))
+        number = link._sender.link.id
+        for name, guess in ("stranger's flood", number ^ 1), ("eavesdropper's flood", number):
+            robot.power_on()
+            link.resume()
+            before, heap_kb = link.counts, _heap_kb(pid)
+            with _flooding(prefix_of(guess) + bytes(200), cell.api.teleop_status().paths):
+                _, admission_ms = _admission(cell, link)
+                sent, _, admitted, _ = np.subtract(link.counts, before)
+                figures |= {
+                    **percentiles(f"to admission, {name}, ms", admission_ms),
+                    f"admitted, {name}, %": 100 * admitted / sent,
+                    f"rt-control's growth, {name}, kB": _heap_kb(pid) - heap_kb,
+                    **percentiles(f"Stop, {name}, ms", _stop(cell, robot, generation, 0.03)),
+                }
+    junk = cell.api.teleop_status().verdicts["unauthentic"]
+    return figures | {"junk that reached the worker, thousands": junk / 1e3}
 
 
-def _send_junk(junk: bytes, paths: list[str]) -> None:
+def _heap_kb(pid: int) -> int:
+    """Resident memory without the telemetry ring, whose pages come in as they are read."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
+
+
+@contextmanager
+def _flooding(junk: bytes, paths: list[str]) -> Iterator[None]:
+    context = multiprocessing.get_context("spawn")
+    started = context.Event()
+    flooder = context.Process(target=_send_junk, args=(junk, paths, started), daemon=True)
+    flooder.start()
+    try:
+        assert started.wait(PATIENCE_S)
+        yield
+    finally:
+        flooder.terminate()
+        flooder.join()
+
+
+def _send_junk(junk: bytes, paths: list[str], started: Event) -> None:
     targets = list(map(split_address, paths))
     with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        started.set()
         while True:
             for target in targets:
                 sock.sendto(junk, target)
@@ -153,7 +173,7 @@ def _ages_ms(observer: servocell.Cell, send) -> np.ndarray:
         after = observer.telemetry_cursor()
         for now_ns in paced(count):
             sent_ns[send([1e-4])] = now_ns
-    records = records_since(observer, after)
+    records = records_while_sending(observer, after)
     sequences = records["jog_source_sequence"].astype(np.int64)
     in_force_ns = np.maximum.accumulate(np.where(sequences > 0, sent_ns[sequences], 0))
     return (records["t_ns"].astype(np.int64) - in_force_ns) / 1e6

@@ -5,8 +5,7 @@ import time
 import numpy as np
 
 import servocell
-from benchmarks.cells import records_since
-from benchmarks.teleop import ON_LOOPBACK, paced, powered
+from benchmarks.teleop import ON_LOOPBACK, paced, powered, records_while_sending
 from tests.client.rig import MACHINE
 from tests.daemons import running_cell
 from tests.datagram_proxy import DatagramProxy, proxies_in_real_time
@@ -55,4 +54,4 @@ def _cutting(
     for proxy in cut:
         proxy.loss = 1
     _drive(link, 60)
-    return cut_ns, records_since(cell, after)
+    return cut_ns, records_while_sending(cell, after)
