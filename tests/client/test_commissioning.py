@@ -42,7 +42,8 @@ def test_power_comes_with_the_first_input_and_goes_with_the_block(cell, robot):
     with robot.commissioning_jog("lift", lifetime=2) as jog:
         assert (jog.max_velocity, jog.distance) == (0.05, 0.2) and not has_power(cell)
         eventually(lambda: jog.set(-1) and jog.moved < -0.005)
-        assert jog.scale == pytest.approx(0.05) and cell.status().core.axis_enable_mask == 2
+        eventually(lambda: jog.set(-1) and jog.scale == pytest.approx(0.05))  # A thread asks.
+        assert cell.status().core.axis_enable_mask == 2
         with pytest.raises(ValueError, match="turn is not one of this jog's axes"):
             jog.set({"turn": 0.01})
     assert not has_power(cell)
