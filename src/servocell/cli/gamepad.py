@@ -33,7 +33,7 @@ def gamepad(number: int) -> Iterator[Callable[[], Reading]]:
         import pygame
         from pygame._sdl2 import controller
     except ModuleNotFoundError:
-        raise Failure("A gamepad needs the extra: pip install 'servocell[gamepad]'") from None
+        raise Failure("A gamepad needs the gamepad extra: pip install pygame-ce") from None
 
     def read() -> Reading:
         pygame.event.clear()  # This also brings the pad's state up to date.

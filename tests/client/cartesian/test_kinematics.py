@@ -88,7 +88,7 @@ def test_an_unknown_link_is_refused_with_the_known_ones():
 
 def test_without_the_extra_the_refusal_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pinocchio", None)
-    with fails("no_kinematics", r"servocell\[kinematics\]"):
+    with fails("no_kinematics", "kinematics extra"):
         built_in_arm()
 
 

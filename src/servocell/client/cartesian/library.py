@@ -11,6 +11,6 @@ def pinocchio() -> Any:
     try:
         import pinocchio
     except ModuleNotFoundError:
-        why = "Poses need the kinematics extra: pip install 'servocell[kinematics]'."
+        why = "Poses need the kinematics extra: pip install pin."
         raise Refused(NO_KINEMATICS, why) from None
     return pinocchio

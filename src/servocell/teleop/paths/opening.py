@@ -24,5 +24,5 @@ def _dds(address: str, sender: bool) -> Path:
     try:
         from servocell.teleop.paths.dds import DdsPath
     except ModuleNotFoundError:
-        raise ValueError("a DDS path needs the extra: pip install 'servocell[dds]'") from None
+        raise ValueError("a DDS path needs the dds extra: pip install cyclonedds") from None
     return DdsPath(address, sender=sender)
