@@ -2,14 +2,11 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import socket
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,14 +16,13 @@ from servocell.core.fieldbus import Fieldbus, SimulatedFieldbus
 from servocell.core.host import start_cycle
 from servocell.core.housekeeping import keep_house
 from servocell.core.plans import load_admission
+from servocell.core.progress import reporting_compilation
 from servocell.core.server import Server
 from servocell.core.verification import unverified
 from servocell.cycle.workspace import Report, Topic
 from servocell.ipc.anchors import anchor_folder, mark_live
 from servocell.ipc.ownership import owned_socket
 from servocell.ipc.requests import Backend, Host
-
-log = logging.getLogger(__name__)
 
 
 class Settings(NamedTuple):
@@ -43,7 +39,7 @@ def run_core(machine: Machine, settings: Settings) -> None:
         closing(_open_bus(machine, settings, anchors)) as fieldbus,
         closing(Engine(machine, fieldbus.bus)) as engine,
     ):
-        with _progress():
+        with reporting_compilation():
             engine.load()
             load_admission()
         gc.freeze()  # Numba leaves a great many objects, and collecting them would hold up Home.
@@ -115,21 +111,3 @@ async def _switch_off(engine: Engine, fieldbus: Fieldbus, thread: threading.Thre
     finally:
         engine.pace.stop = True
         thread.join()
-
-
-@contextmanager
-def _progress() -> Iterator[None]:
-    """Silent where the cache answers within a moment."""
-    done, started = threading.Event(), time.monotonic()
-
-    def tell() -> None:
-        if not done.wait(1.5):
-            log.info("compiling the cycle, which is needed once and takes about half a minute")
-        while not done.wait(10):
-            log.info("still compiling (%.0f s)", time.monotonic() - started)
-
-    threading.Thread(target=tell, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
