@@ -88,7 +88,7 @@ def test_an_unknown_link_is_refused_with_the_known_ones():
 
 def test_without_the_extra_the_refusal_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pinocchio", None)
-    with fails("no_kinematics", r"servocell\[kinematics\]"):
+    with fails("no_kinematics", "kinematics extra"):
         built_in_arm()
 
 
@@ -110,6 +110,7 @@ def test_poses_use_the_conventions_of_urdf_and_scipy():
     ("make", "message"),
     [
         (lambda: Pose([1, 2]), "3 numbers"),
+        (lambda: Pose([1e300, 0, 0]), "the most is"),
         (lambda: Pose([0, 0, 0], [0, 0, 1]), "3 × 3"),
         (lambda: Pose([0, 0, 0], np.diag([1, 1, -1])), "mirrors"),
         (lambda: Pose.from_quaternion([0, 0, 0], [0, 0, 0, 0]), "length 1"),
