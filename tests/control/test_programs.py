@@ -161,7 +161,7 @@ async def test_markers_need_known_outputs_and_io_arm():
         reason = CommandReason((await api.idle())["core"]["io"]["reason"])
         assert seen(reason.name.lower()) == "io_marker_late"
         [fault] = (await api.get("/v1/ext/diagnostics"))["faults"]
-        assert fault["explanation"].endswith("(io_marker_late)")
+        assert fault["explanation"].startswith("a marker could not be delivered in its cycle")
 
 
 @provokes("dense_axis_map_requires_nine_ids", "unmapped_dense_axis")

@@ -9,11 +9,13 @@ from servocell.control.teleop.service import Teleop
 
 
 async def open_link(adapter: Adapter, request: ExtRequest) -> Outcome:
+    adapter.authority.check(request)
     return Outcome(await _service(adapter).open(request))
 
 
 async def close_link(adapter: Adapter, request: ExtRequest) -> Outcome:
-    _service(adapter).close(request)
+    adapter.authority.check(request)
+    _service(adapter).close(request.link)
     return Outcome()
 
 

@@ -100,7 +100,6 @@ class Teleop:
     async def open(self, request: ExtRequest) -> TeleopLink:
         """It replaces any link that there was."""
         around, recheck = self._around, RECHECK.get()
-        around.authority.check(request)
         self._core.require_axes(request.axis_mask, Reason.INVALID_AXIS_MASK)
         if request.timestamps and not around.settings.clock_error_ns:
             why = "this cell trusts no sender's timestamps, as it has no --teleop-clock-error-ms"
@@ -109,7 +108,7 @@ class Teleop:
             raise Refusal(UNAUTHORISED, why)
         if not self.worker.running:
             raise Refusal(UNAVAILABLE, "teleoperation stopped at a fault; see rt-control's log")
-        around.authority.check(request)
+        around.authority.check(request)  # The grant may have ended during the recheck.
         self._drop_link()
         paths = self._network if recheck else [*self._network, self._memory]
         self._link = link = Link(around, request, paths)
@@ -119,9 +118,8 @@ class Teleop:
             self._spawn(self._keep_checking(link, recheck))
         return link.opening
 
-    def close(self, request: ExtRequest) -> None:
-        self._around.authority.check(request)
-        if self._link and self._link.opening.id == request.link:
+    def close(self, link: int) -> None:
+        if self._link and self._link.opening.id == link:
             self._drop_link()
 
     def status(self) -> TeleopStatus:
