@@ -19,7 +19,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 import servocell
 from benchmarks.cells import keep_moving, late_figures, lateness_over, records_since, running_cell
 
-ROUNDS = 4
+ROUNDS = 15
 SPELL_S = 4.0
 PRESSES = 20
 
