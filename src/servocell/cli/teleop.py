@@ -15,6 +15,7 @@ from servocell.cli.output import say, say_fields, say_json, warn
 from servocell.cli.progress import step
 from servocell.client.api import SIMULATION
 from servocell.client.errors import Interrupted, Refused, TimedOut
+from servocell.client.launch import LIVE_SPEED
 from servocell.client.robot import Robot
 from servocell.client.teleop import Teleop
 from servocell.contract.reasons import Reason
@@ -22,7 +23,7 @@ from servocell.contract.reasons import Reason
 HELP = "Hold the left bumper (LB, L1) and move the sticks. The D-pad picks other axes. B ends."
 PERIOD_S = 0.01
 
-_SIMULATED_SPEED, _LIVE_SPEED = 0.25, 0.1
+_SIMULATED_SPEED = 0.25
 _DEFAULT_LINK = Link()
 
 
@@ -56,9 +57,7 @@ def teleop(
         names = [axis_named(known, name) for name in axes] or list(known.names)
         if len(set(names)) < len(names):
             raise Failure("An axis is given twice")
-        speed = speed or (
-            _SIMULATED_SPEED if cell.describe().backend == SIMULATION else _LIVE_SPEED
-        )
+        speed = speed or (_SIMULATED_SPEED if cell.describe().backend == SIMULATION else LIVE_SPEED)
         rates = {name: speed * known.max_velocity[known.index(name)] for name in names}
         cell.api.teleop_status()  # Without paths, or without a pad, nothing gets power.
         with gamepad(pad) as read, link.homed(cell, "teleop") as robot:

@@ -5,7 +5,7 @@ import time
 import numpy as np
 from numpy.typing import ArrayLike
 
-from servocell.client.axes import PerAxis, Vector
+from servocell.client.axes import Axes, PerAxis, Vector
 from servocell.client.cartesian.pose import ZERO, Frame
 from servocell.client.cartesian.twist import Twist, resolve
 from servocell.client.errors import Refused
@@ -39,7 +39,8 @@ class Jog(Steering):
         and a later call raises that instead of sending. The lifetime counts from now, or from
         `captured`, a reading of `time.perf_counter`.
         """
-        wanted, self._share = Input(self._vector(velocity)), 1.0
+        vector = parse_velocity(self._session.axes, self._others, velocity, "jog")
+        wanted, self._share = Input(vector), 1.0
         return self._send(lambda _: wanted, lifetime, captured)
 
     def set_twist(
@@ -71,10 +72,12 @@ class Jog(Steering):
         self._share = share
         return sent
 
-    def _vector(self, velocity: PerAxis) -> Vector:
-        vector, _ = self._session.axes.spread(velocity, "velocity")
-        for index in self._others:
-            if vector[index]:
-                name = self._session.axes.names[index]
-                raise ValueError(f"{name} is not one of this jog's axes, or has no power.")
-        return vector
+
+def parse_velocity(axes: Axes, others: list[int], velocity: PerAxis, what: str) -> Vector:
+    """`others` are the axes that this jog or link may not move."""
+    vector, _ = axes.spread(velocity, "velocity")
+    for index in others:
+        if vector[index]:
+            name = axes.names[index]
+            raise ValueError(f"{name} is not one of this {what}'s axes, or has no power.")
+    return vector

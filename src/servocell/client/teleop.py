@@ -7,6 +7,7 @@ import numpy as np
 from servocell.client.axes import PerAxis, Selection, Vector
 from servocell.client.closing import Closing
 from servocell.client.errors import Error, Interrupted, Refused
+from servocell.client.jog import parse_velocity
 from servocell.client.link import now_ns
 from servocell.client.sealed_link import SealedLink
 from servocell.client.session import HALTED, Session
@@ -95,11 +96,7 @@ class Teleop(Closing):
 
     def set_velocity(self, velocity: PerAxis) -> int:
         """Move at `velocity` (rad/s or m/s; zero for axes left out). Returns the sequence."""
-        vector, _ = self._session.axes.spread(velocity, "velocity")
-        for index in self._others:
-            if vector[index]:
-                name = self._session.axes.names[index]
-                raise ValueError(f"{name} is not one of this link's axes, or has no power.")
+        vector = parse_velocity(self._session.axes, self._others, velocity, "link")
         self._before_targets = self._send(Kind.VELOCITY, vector.tolist())
         return self._before_targets
 

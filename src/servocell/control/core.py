@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from servocell.contract.codes import CommandReason, Result
+from servocell.contract.codes import CommandReason, Commissioning, MotionMode, Result
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import CommandResult
 from servocell.control.evidence import explain_refusal
@@ -118,3 +118,7 @@ def receipt(result: Notice) -> CommandResult:
         reason=result.reason,
         axis_mask=result.mask,
     )
+
+
+def is_moving(cell: Cell) -> bool:
+    return cell.motion.mode != MotionMode.IDLE or cell.home.phase != Commissioning.IDLE

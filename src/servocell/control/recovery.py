@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from servocell.contract.codes import Commissioning, Gate, MotionMode, Op, Result
+from servocell.contract.codes import Gate, MotionMode, Op, Result
 from servocell.contract.reasons import Reason, Refusal
 from servocell.contract.wire import Request
 from servocell.control import evidence
 from servocell.control.adapter import Adapter
-from servocell.control.core import Core, receipt
+from servocell.control.core import Core, is_moving, receipt
 from servocell.control.replies import Outcome
 from servocell.ipc.state import Cell
 
@@ -42,7 +42,7 @@ async def _idle_state(adapter: Adapter, request: Request) -> Cell:
     cell = await adapter.core.state()
     if cell.motion.mode == MotionMode.TRAJECTORY:
         raise Refusal(Reason.PROGRAM_ALREADY_EXECUTING)
-    if cell.armed or cell.motion.mode != MotionMode.IDLE or cell.home.phase != Commissioning.IDLE:
+    if cell.armed or is_moving(cell):
         raise Refusal(Reason.RESET_REQUIRES_INHIBITED)
     return cell
 

@@ -175,7 +175,7 @@ def files(cell: Deployment, python: str) -> dict[PurePosixPath, str]:
         _USERS: _users(),
         _FOLDERS: _folders(cell),
         _UNITS / CORE_UNIT: _core_unit(cell, program),
-        _UNITS / CONTROL_UNIT: _control_unit(cell, program, remote),
+        _UNITS / CONTROL_UNIT: _control_unit(cell, program),
         ENVIRONMENT: environment(cell),
     }
     if remote:
@@ -256,8 +256,8 @@ def _network(binds: list[str]) -> str:
     return f"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6{netlink}\n{allowed}SocketBindDeny=any"
 
 
-def _control_unit(cell: Deployment, python: str, remote: Remote | None) -> str:
-    wants, after = [CORE_UNIT], [CORE_UNIT]
+def _control_unit(cell: Deployment, python: str) -> str:
+    remote, wants, after = cell.remote, [CORE_UNIT], [CORE_UNIT]
     binds = [f"tcp:{remote.port}"] if remote else []
     network = _network(binds + (cell.teleop.binds() if cell.teleop else []))
     if remote:

@@ -11,10 +11,10 @@ from servocell.contract.reasons import Refusal
 from servocell.contract.wire import ExtRequest
 from servocell.contract.wire.teleop import TeleopLink, TeleopPath
 from servocell.control.authority import Authority
-from servocell.control.core import Core
+from servocell.control.core import Core, is_moving
 from servocell.control.jog import JogLane
 from servocell.control.teleop.drive import Drive, Spawn
-from servocell.control.teleop.orders import Orders, is_moving
+from servocell.control.teleop.orders import Orders
 from servocell.control.teleop.settings import TeleopSettings
 from servocell.ipc.messages import News, Notice
 from servocell.ipc.state import Cell

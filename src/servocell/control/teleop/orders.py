@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from servocell.contract.codes import Commissioning, MotionMode, Op
+from servocell.contract.codes import Op
 from servocell.contract.reasons import Refusal
 from servocell.contract.wire import Fence
 from servocell.control.authority import Authority, Session
-from servocell.control.core import Core
+from servocell.control.core import Core, is_moving
 from servocell.control.teleop.drive import Spawn
-from servocell.ipc.state import Cell
 from servocell.teleop.samples import Kind
 
 
@@ -66,7 +65,3 @@ class Orders:
         except Refusal:
             return not (self._authority.holds(fence) and is_moving(await self._core.state()))
         return True
-
-
-def is_moving(cell: Cell) -> bool:
-    return cell.motion.mode != MotionMode.IDLE or cell.home.phase != Commissioning.IDLE
