@@ -4,7 +4,6 @@ It needs `chromium`. Headless, that draws the 3D view on the CPU, which is the w
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import numpy as np
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import servocell
+from benchmarks import usage
 from benchmarks.cells import keep_moving, late_figures, lateness_over, records_since, running_cell
 
 ROUNDS = 15
@@ -44,9 +44,9 @@ def _interference(
         for _ in range(ROUNDS):
             lateness["baseline"].append(lateness_over(cell, SPELL_S))
             with _page(plain, url):
-                cpu_s -= _cpu_s(pid)
+                cpu_s -= usage.cpu_s(pid)
                 lateness["console"].append(lateness_over(cell, SPELL_S))
-                cpu_s += _cpu_s(pid)
+                cpu_s += usage.cpu_s(pid)
             with _page(drawing, url) as page:
                 expect(page.locator("#recentre")).to_be_visible(timeout=60_000)
                 lateness["console, CPU 3D"].append(lateness_over(cell, SPELL_S))
@@ -105,8 +105,3 @@ def _page(browser: Browser, url: str) -> Iterator[Page]:
         page.goto(url)
         expect(page.locator("#figures")).to_contain_text("µs", timeout=60_000)
         yield page
-
-
-def _cpu_s(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

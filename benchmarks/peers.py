@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import servocell
-from benchmarks import latencies
+from benchmarks import latencies, usage
 from benchmarks.cells import records_since, variant
 from servocell.cli.supervisor import launch
 from servocell.contract.codes import MotionMode
@@ -61,10 +61,11 @@ def _servocell(cycle_us: int) -> Figures:
         with servocell.connect(daemons.socket) as cell, cell.control("benchmark") as robot:
             robot.home()
             robot.power_on()
-            resident = sum(map(_anonymous_and_file_mib, (daemons.core.pid, daemons.control.pid)))
-            busy_s, began_s = _cpu_s(daemons.core.pid), time.monotonic()
+            pids = daemons.core.pid, daemons.control.pid
+            resident = sum(usage.resident_kb(pid, "Anon", "File") for pid in pids) / 1024
+            busy_s, began_s = usage.cpu_s(daemons.core.pid), time.monotonic()
             moving = _moving(cell, robot)
-            load = (_cpu_s(daemons.core.pid) - busy_s) / (time.monotonic() - began_s)
+            load = (usage.cpu_s(daemons.core.pid) - busy_s) / (time.monotonic() - began_s)
             samples = {
                 "cycle work, µs": moving["work_ns"] / 1e3,
                 "wake lateness, µs": moving["cycle_jitter_ns"] / 1e3,
@@ -91,17 +92,6 @@ def _moving(cell: servocell.Cell, robot: servocell.Robot) -> np.ndarray:
     robot.follow([0, MOVE_S], [start, start + 0.2], np.zeros((2, len(start))))
     records = records_since(cell, after)
     return records[records["active_mode"] == MotionMode.TRAJECTORY]
-
-
-def _anonymous_and_file_mib(pid: int) -> float:
-    """This leaves out shared memory, which is nearly all the telemetry ring."""
-    fields = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return sum(int(fields[kind].split()[0]) for kind in ("RssAnon", "RssFile")) / 1024
-
-
-def _cpu_s(pid: int) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 def _linuxcnc(cycle_us: int) -> Figures:

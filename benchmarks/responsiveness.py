@@ -17,6 +17,7 @@ import numpy as np
 
 import servocell
 from benchmarks.cells import percentiles, records_since, running_cell
+from benchmarks.latencies import latency_ms
 from benchmarks.uploads import call, largest_plans, post_points, post_program
 from servocell.contract.wire import Fence
 
@@ -51,7 +52,7 @@ def _jog(cell: servocell.Cell, robot: servocell.Robot) -> np.ndarray:
     if records["jog_source_sequence"].max() != JOG_INPUTS + 1:
         raise RuntimeError("the jog lapsed, so its inputs cannot be matched to their cycles")
     applied = np.searchsorted(records["jog_source_sequence"], np.arange(JOG_INPUTS) + 2)
-    return _latency_ms(records[applied], sent_ns)
+    return latency_ms(records[applied], sent_ns)
 
 
 def _stop(
@@ -68,12 +69,8 @@ def _stop(
         robot.stop()
         generation.value = robot.fence.generation
         records = cell.telemetry(after).records
-        latencies.append(_latency_ms(records[records["armed"] == 0][:1], [sent_ns]))
+        latencies.append(latency_ms(records[records["armed"] == 0][:1], [sent_ns]))
     return np.concatenate(latencies)
-
-
-def _latency_ms(records: np.ndarray, sent_ns: list[int]) -> np.ndarray:
-    return ((records["t_ns"] + records["work_ns"]).astype(np.int64) - sent_ns) / 1e6
 
 
 @contextmanager

@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.synchronize import Event
-from pathlib import Path
 
 import numpy as np
 
 import servocell
+from benchmarks import usage
 from benchmarks.bridge import address, bridged
 from benchmarks.cells import percentiles, records_since
 from benchmarks.responsiveness import _stop
@@ -96,23 +96,18 @@ def _floods(cell: servocell.Cell, robot: servocell.Robot, pid: int) -> dict[str,
         for name, guess in ("stranger's flood", number ^ 1), ("eavesdropper's flood", number):
             robot.power_on()
             link.resume()
-            before, heap_kb = link.counts, _heap_kb(pid)
+            before, heap_kb = link.counts, usage.resident_kb(pid, "Anon")
             with _flooding(prefix_of(guess) + bytes(200), cell.api.teleop_status().paths):
                 _, admission_ms = _admission(cell, link)
                 sent, _, admitted, _ = np.subtract(link.counts, before)
                 figures |= {
                     **percentiles(f"to admission, {name}, ms", admission_ms),
                     f"admitted, {name}, %": 100 * admitted / sent,
-                    f"rt-control's growth, {name}, kB": _heap_kb(pid) - heap_kb,
+                    f"rt-control's growth, {name}, kB": usage.resident_kb(pid, "Anon") - heap_kb,
                     **percentiles(f"Stop, {name}, ms", _stop(cell, robot, generation, 0.03)),
                 }
     junk = cell.api.teleop_status().verdicts["unauthentic"]
     return figures | {"junk that reached the worker, thousands": junk / 1e3}
-
-
-def _heap_kb(pid: int) -> int:
-    """Resident memory without the telemetry ring, whose pages come in as they are read."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
 
 
 @contextmanager
